@@ -1,0 +1,1 @@
+"""One watch for all your Kubernetes clusters."""

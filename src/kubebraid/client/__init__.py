@@ -1,0 +1,1 @@
+"""Talking to one API server: credentials, requests, discovery, list and watch."""

@@ -1,0 +1,1 @@
+"""The hub over HTTP, in the shape of the Kubernetes API."""
