@@ -91,6 +91,7 @@ class Api:
         self._peer = context.server
         self._session: aiohttp.ClientSession | None = None
         self._credentials: CredentialSource | None = None
+        self._accepted: Credential | None = None
         self._headers = CIMultiDict[str]()
         self._tls: tuple[Credential, ssl.SSLContext] | None = None
         self._deadlines: set[asyncio.Timeout] = set()
@@ -232,11 +233,13 @@ class Api:
                 server_hostname=self.context.cluster.tls_server_name or None,
             )
             if response.status < 300 or response.status == 304:
+                self._accepted = credential
                 return response
             content = await _read(response, _MAX_ERROR_BODY)
             if response.status != 401 or not may_renew or not self._credentials:
                 break
-            refused, credential = credential, await self._credentials.renew(credential)
+            refused = credential
+            credential = await self._credentials.renew(refused, worked=refused == self._accepted)
             if credential == refused:
                 break
             sent.popall("Authorization", None)

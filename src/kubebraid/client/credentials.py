@@ -25,8 +25,11 @@ class CredentialSource(Protocol):
     async def get(self) -> Credential:
         """The credential to send now. Raises `CredentialError`."""
 
-    async def renew(self, refused: Credential) -> Credential:
-        """A credential to try after a 401; the refused one if there is no other."""
+    async def renew(self, refused: Credential, worked: bool) -> Credential:
+        """A credential to try after a 401; the refused one if there is no other.
+
+        `worked` tells that this server took it before: it ran out, rather than being wrong.
+        """
 
     async def close(self) -> None: ...
 
@@ -44,7 +47,7 @@ class Stored:
             self._credential, self._read_at = self._read(), time.time()
         return self._credential
 
-    async def renew(self, refused: Credential) -> Credential:
+    async def renew(self, refused: Credential, worked: bool) -> Credential:
         self._credential = self._read()
         return self._credential
 

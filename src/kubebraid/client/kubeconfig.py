@@ -145,7 +145,7 @@ class _Loader(yaml.CSafeLoader):
 
     _depth = 0
 
-    # libyaml's composer recurses in C with no limit of its own, and calls these around each node.
+    # The composer recurses in C, with no limit in older libyaml, and calls these around each node.
     def descend_resolver(self, current_node: Any, current_index: object) -> None:
         self._depth += 1
         if self._depth > MAX_NESTING:
@@ -181,7 +181,8 @@ def _parse(path: Path, required: bool) -> dict[str, Any] | None:
         raise KubeconfigError(f"{path}: {error.strerror}") from None
     except yaml.MarkedYAMLError as error:
         line = f":{error.problem_mark.line + 1}" if error.problem_mark else ""
-        raise KubeconfigError(f"{path}{line}: {error.problem}") from None
+        hint = ", such as a tab" if "cannot start any token" in str(error.problem) else ""
+        raise KubeconfigError(f"{path}{line}: {error.problem}{hint}") from None
     except yaml.reader.ReaderError as error:
         raise KubeconfigError(f"{path}: not UTF-8 or UTF-16 text at byte {error.position}") from None
 

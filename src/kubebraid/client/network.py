@@ -13,7 +13,6 @@ from yarl import URL
 
 from kubebraid.client.entries import PROXY_SCHEMES, BrokenEntry, Cluster, parse_url
 from kubebraid.client.errors import Unreachable, one_line
-from kubebraid.client.tls import in_words
 
 # Below the idle limits of cloud load balancers and NAT gateways, which drop connections in silence.
 KEEPALIVE_PERIOD = 30
@@ -138,7 +137,7 @@ def describe(error: BaseException) -> str:
     if isinstance(error, ssl.SSLCertVerificationError):
         return one_line(f"the server's certificate is not trusted: {error.verify_message}")
     if isinstance(error, ssl.SSLError):
-        return f"TLS failed: {in_words(error)}"
+        return "TLS failed: " + (getattr(error, "reason", None) or "cut off").lower().replace("_", " ")
     if isinstance(error, OSError) and error.errno and error.errno > 0:
         return os.strerror(error.errno).lower()
     if isinstance(error, aiohttp.ClientPayloadError):

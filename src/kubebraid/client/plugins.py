@@ -49,6 +49,10 @@ class _HoldOff:
     def active(self) -> bool:
         return time.monotonic() < self._until
 
+    @property
+    def just_begun(self) -> bool:
+        return time.monotonic() < self._until - self._delay + FIRST_HOLD_OFF
+
     def extend(self) -> None:
         now = time.monotonic()
         in_a_row = now < self._until + LONGEST_HOLD_OFF
@@ -87,15 +91,15 @@ class Plugin:
             return self._credential
         return await self._refreshed()
 
-    async def renew(self, refused: Credential) -> Credential:
-        # The old credential stays meanwhile: other clusters may well accept it.
-        if refused == self._credential and not self._run:
-            if self._after_refusal.active:
+    async def renew(self, refused: Credential, worked: bool) -> Credential:
+        if refused != self._credential:
+            return await self.get()
+        if not self._run:
+            # The wait grows only while renewing does not help.
+            if self._after_refusal.just_begun if worked else self._after_refusal.active:
                 return refused
             self._after_refusal.extend()
-        elif not self._run:
-            return await self.get()
-        return await self._refreshed()
+        return await self._refreshed()  # meanwhile, other clusters go on with the old credential
 
     async def close(self) -> None:
         self._users -= 1

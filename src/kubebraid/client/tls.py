@@ -30,15 +30,11 @@ def client_context(ca_data: bytes, insecure: bool, certificate: bytes, key: byte
         try:
             with _as_file(certificate) as certificate_file, _as_file(key) as key_file:
                 context.load_cert_chain(certificate_file, key_file, password=b"")  # never prompt
-        except ssl.SSLError as error:
-            if error.reason in (None, "NO_START_LINE", "PEM_LIB"):
-                raise CredentialError("the client certificate or key is not unencrypted PEM") from None
-            raise CredentialError(f"cannot use the client certificate and key: {in_words(error)}") from None
+        except OSError:  # OpenSSL's own reason is lost behind its complaint that a pipe cannot seek
+            raise CredentialError(
+                "the client certificate and key are not a matching pair in unencrypted PEM"
+            ) from None
     return context
-
-
-def in_words(error: ssl.SSLError) -> str:
-    return (getattr(error, "reason", None) or type(error).__name__).lower().replace("_", " ")
 
 
 @contextlib.contextmanager
