@@ -6,7 +6,8 @@ from collections.abc import Sequence
 
 import msgspec
 
-from kubebraid.client.api import Api, Reply
+from kubebraid.client.api import Reply
+from kubebraid.client.transport import Transport
 from kubebraid.kube.resources import Resource
 from kubebraid.kube.status import ApiError
 
@@ -91,7 +92,7 @@ class Discovery:
     it last had and is named in `failed`: trouble is never mistaken for removal.
     """
 
-    def __init__(self, api: Api, known: Sequence[Resource] = ()) -> None:
+    def __init__(self, api: Transport, known: Sequence[Resource] = ()) -> None:
         self._api = api
         self._etag = ""
         self._legacy_due = 0.0

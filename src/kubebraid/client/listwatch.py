@@ -11,9 +11,9 @@ from typing import Any, Generic, TypeVar, cast
 
 import msgspec
 
-from kubebraid.client.api import Api
 from kubebraid.client.backoff import Backoff
 from kubebraid.client.errors import Unreachable
+from kubebraid.client.transport import Transport
 from kubebraid.kube.resources import Resource
 from kubebraid.kube.status import ApiError, Expired, parse_error
 
@@ -164,7 +164,7 @@ class ListWatch(Generic[T]):
 
     def __init__(
         self,
-        api: Api,
+        api: Transport,
         source: Source,
         item: type[T],
         version_of: Callable[[T], str],

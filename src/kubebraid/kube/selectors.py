@@ -31,6 +31,7 @@ _FIELD_REQUIREMENT = re.compile(r"([^=]*?)(!=|==|=)((?:[^\\,=]|\\[\\,=])*+)")
 _OPERATORS: dict[str, Operator] = {
     "=": "in", "==": "in", "in": "in", "!=": "notin", "notin": "notin", "<": "<", ">": ">",
 }  # fmt: skip
+_SIGNS = {"in": "=", "notin": "!=", "exists": "", "<": "<", ">": ">"}
 
 
 class Requirement(NamedTuple):
@@ -78,6 +79,18 @@ def parse_labels(text: str) -> Selector:
         requirements.append(_label_requirement(found))
         position, more = found.end(), bool(found["end"])
     return tuple(requirements)
+
+
+def format_labels(selector: Selector) -> str:
+    """The text that parses to `selector`. Selectors that differ only in order get the same text."""
+    terms = set()
+    for key, operator, values in selector:
+        listed = ",".join(sorted(values))
+        if operator in ("in", "notin"):
+            terms.add(f"{key} {operator} ({listed})" if len(values) > 1 else key + _SIGNS[operator] + listed)
+        else:
+            terms.add(f"!{key}" if operator == "absent" else key + _SIGNS[operator] + listed)
+    return ",".join(sorted(terms))
 
 
 def parse_fields(text: str) -> Selector:
