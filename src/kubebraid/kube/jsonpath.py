@@ -28,7 +28,8 @@ _TOKEN = re.compile(
     re.VERBOSE,
 )
 _COMPARISON = re.compile(r"([^!<>=]+)([!<>=]+)(.+)")
-_SLICE = re.compile(r"(-?\d+)?(?:(:)(-?\d+)?(?::(-?\d+)?)?)?")
+_INDEX = r"(-?\d{1,18})?"
+_SLICE = re.compile(rf"{_INDEX}(?:(:){_INDEX}(?::{_INDEX})?)?")
 _OPERATORS: dict[str, Callable[[Any, Any], bool]] = {
     "==": operator.eq,
     "!=": operator.ne,
@@ -164,6 +165,7 @@ def _constant(literal: str) -> _Step:
     try:
         if literal[0] in "\"'":
             constant = literal[1:-1].encode("latin-1", "backslashreplace").decode("unicode_escape")
+            constant.encode()  # refuses an escaped half of a surrogate pair, which no answer could carry
         elif literal in ("true", "false"):
             constant = literal == "true"
         else:

@@ -77,16 +77,16 @@ class ColumnPrinter(Printer):
         cells = []
         for cell in self._cells:
             try:
-                cells.append(cell.render(*[dig(fields, path) for path in cell.paths]))
+                value = cell.render(*[dig(fields, path) for path in cell.paths])
             except _ODD_VALUE:
-                cells.append(UNKNOWN)
+                value = None
+            cells.append(value if isinstance(value, (str, int)) else UNKNOWN)
         return cells, None
 
 
 def dig(value: Any, path: list[str]) -> Any:
     """The value at `path`, or None. From a list, the rest of the path is followed in each item."""
-    depth = 0
-    for key in path:
+    for depth, key in enumerate(path):
         if type(value) is dict:
             value = value.get(key)
         elif type(value) is list:
@@ -94,7 +94,6 @@ def dig(value: Any, path: list[str]) -> Any:
             return [dig(item, rest) if type(item) is dict else None for item in value]
         else:
             return None
-        depth += 1  # noqa: SIM113 (a counter is faster than enumerate for so few keys)
     return value
 
 

@@ -142,5 +142,5 @@ TABLES: dict[str, list[Column]] = {
         column("CIDRs", "The ranges that services get addresses from.", joined("spec.cidrs")),
         AGE,
     ],
-    "ipaddresses.networking.k8s.io": [NAME, column("ParentRef", "What holds the address.", _parent), AGE],
+    "ipaddresses.networking.k8s.io": [NAME, column("ParentRef", "What holds the address.", _parent)],
 }

@@ -144,7 +144,7 @@ class PodPrinter(Printer):
 def _progress(pod: _Pod, now: float) -> tuple[str, str, str]:
     """The cells Ready, Status and Restarts."""
     spec, status = pod.spec, pod.status
-    ready, total, summary = 0, len(spec.containers), ""
+    ready, total, summary, initializing = 0, len(spec.containers), "", False
     counted: tuple[_ContainerStatus, ...] = ()  # the containers whose restarts are shown
 
     if spec.init_containers:
@@ -153,20 +153,15 @@ def _progress(pod: _Pod, now: float) -> tuple[str, str, str]:
         ready, summary, reached = _initialization(pod, sidecars)
         initializing = bool(summary) and not status.holds("Initialized")
         counted = tuple(each for each in reached if initializing or each.name in sidecars)
-    else:
-        initializing = False
 
-    running, failure = 0, ""
+    running = 0
     if not initializing:
         counted += status.container_statuses
-        running, trouble, failure = _containers(status)
+        running, trouble = _containers(status)
         summary = trouble or summary
     summary = summary or _pod_summary(status)
-    if summary == "Completed":  # only the first container is known to be
-        if running and status.holds("Ready"):
-            summary = "Running"
-        else:
-            summary = failure or ("NotReady" if running else summary)
+    if summary == "Completed" and running:  # one container has finished, but not the pod
+        summary = "Running" if status.holds("Ready") else "NotReady"
 
     if pod.metadata.deletion_timestamp:
         if status.reason == "NodeLost":
@@ -203,20 +198,18 @@ def _initialization(pod: _Pod, sidecars: set[str]) -> tuple[int, str, tuple[_Ini
     return ready, "", statuses
 
 
-def _containers(status: _Status) -> tuple[int, str, str]:
-    """How many containers are ready, why the first stopped one is not running, and the first failure."""
-    ready, trouble, failure = 0, "", ""
+def _containers(status: _Status) -> tuple[int, str]:
+    """How many containers are ready, and why the first that is not running is not."""
+    ready, trouble = 0, ""
     for container in status.container_statuses:
         state = container.state
         if state.waiting and state.waiting.reason:
             trouble = trouble or state.waiting.reason
         elif state.terminated:
             trouble = trouble or state.terminated.cause
-            if state.terminated.exit_code:
-                failure = failure or state.terminated.cause
         elif container.ready and state.running:
             ready += 1
-    return ready, trouble, failure
+    return ready, trouble
 
 
 def _restarts(containers: tuple[_ContainerStatus, ...], now: float) -> str:

@@ -18,6 +18,10 @@ from kubebraid.server.printers.columns import (
     text,
 )
 
+_DEFAULT_CLASS_ANNOTATIONS = (
+    "storageclass.kubernetes.io/is-default-class",
+    "storageclass.beta.kubernetes.io/is-default-class",
+)
 _ACCESS_MODES = {
     "ReadWriteOnce": "RWO",
     "ReadOnlyMany": "ROX",
@@ -62,13 +66,10 @@ def _device_claim_state(deleted: str | None, allocation: Any, consumers: Any) ->
     return ",".join([state for state, holds in states.items() if holds]) or "pending"
 
 
-def _name_marking_default(*markers: str) -> Column:
-    @reads(OBJECT_NAME, "metadata.annotations")
-    def marked(name: str, annotations: Any) -> str:
-        is_default = isinstance(annotations, dict) and any(annotations.get(key) == "true" for key in markers)
-        return f"{name} (default)" if is_default else name
-
-    return NAME._replace(cell=marked)
+@reads(OBJECT_NAME, "metadata.annotations")
+def _class_name(name: str, annotations: Any) -> str:
+    is_default = isinstance(annotations, dict) and "true" in map(annotations.get, _DEFAULT_CLASS_ANNOTATIONS)
+    return f"{name} (default)" if is_default else name
 
 
 _STATUS = column("Status", "Whether it is bound.", _phase)
@@ -105,9 +106,7 @@ TABLES: dict[str, list[Column]] = {
         _VOLUME_MODE,
     ],
     "storageclasses.storage.k8s.io": [
-        _name_marking_default(
-            "storageclass.kubernetes.io/is-default-class", "storageclass.beta.kubernetes.io/is-default-class"
-        ),
+        NAME._replace(cell=_class_name),
         column("Provisioner", "What creates its volumes.", text("provisioner")),
         column("ReclaimPolicy", "The fate of released volumes.", text("reclaimPolicy", "Delete")),
         column("VolumeBindingMode", "When claims are bound.", text("volumeBindingMode", "Immediate")),
@@ -115,7 +114,7 @@ TABLES: dict[str, list[Column]] = {
         AGE,
     ],
     "volumeattributesclasses.storage.k8s.io": [
-        _name_marking_default("volumeattributesclass.alpha.kubernetes.io/is-default-class"),
+        NAME,
         column("DriverName", "The driver that takes these attributes.", text("driverName")),
         AGE,
     ],
@@ -141,11 +140,6 @@ TABLES: dict[str, list[Column]] = {
         column("RequiresRepublish", "Whether mounts are renewed.", flag("spec.requiresRepublish"), "boolean"),
         column("Modes", "The kinds of volume that it offers.", joined("spec.volumeLifecycleModes", NONE)),
         AGE,
-    ],
-    "csistoragecapacities.storage.k8s.io": [
-        NAME,
-        column("StorageClassName", "The class that has this space.", text("storageClassName")),
-        column("Capacity", "The space that is free.", text("capacity", UNSET)),
     ],
     "deviceclasses.resource.k8s.io": [NAME, AGE],
     "resourceclaimtemplates.resource.k8s.io": [NAME, AGE],
