@@ -44,7 +44,9 @@ async def _round(run: Run, subject: Subject, count: int) -> churn.Round:
 
 
 async def measure(run: Run, subject: Subject) -> None:
-    few, many = await _round(run, subject, FEW), await _round(run, subject, run.options.nodes)
+    # The cheaper of a round before and a round after is the base, so that warming up cannot hide growth.
+    before, many, after = [await _round(run, subject, count) for count in (FEW, run.options.nodes, FEW)]
+    few = min(before, after, key=lambda each: each.cpu)
     run.record(BASE, subject, few.cpu / few.changes, few.changes)
     run.record(MANY, subject, many.cpu / many.changes, many.changes, f"{run.options.nodes:,} watchers")
     if few.cpu:  # A very short round can pass between two ticks of the CPU clock.
