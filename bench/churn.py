@@ -15,8 +15,8 @@ from bench.watchers import Watcher, watching
 
 # A watcher that is still owed events is given up on after this many seconds without any.
 SILENCE = 5
-# Writes a second that are far enough apart for each event to be handled alone.
-LONE_RATE = 100
+# Writes a second that are far enough apart to be handled alone: kube-apiserver takes about 9 ms over each.
+LONE_RATE = 50
 
 
 @dataclass(frozen=True)

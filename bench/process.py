@@ -57,10 +57,21 @@ def cpu_seconds(pid: int) -> float:
     while True:
         members = family(pid)
         with suppress(psutil.NoSuchProcess):
-            times = [member.cpu_times() for member in members]
+            used = sum(map(_own_and_reaped_seconds, members))
             # A child's time moves to its parent when it is reaped. If that happened just now, count again.
             if all(member.is_running() for member in members):
-                return float(sum(t.user + t.system + t.children_user + t.children_system for t in times))
+                return used
+
+
+def _own_and_reaped_seconds(member: psutil.Process) -> float:
+    # psutil counts in ticks of 10 ms, too coarse for a few hundred events. This is the process's CPU clock,
+    # numbered as clock_getcpuclockid(3) does it.
+    try:
+        own = time.clock_gettime(~member.pid << 3 | 2)
+    except OSError as error:
+        raise psutil.NoSuchProcess(member.pid) from error
+    times = member.cpu_times()
+    return float(own + times.children_user + times.children_system)
 
 
 def peak_rss(pid: int) -> int:

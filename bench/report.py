@@ -68,13 +68,11 @@ class Report:
         figures = self._figures[row.key]
         ours = figures.get(HUB)
         if row.limit is not None:
-            # A difference of CPU times can come out as nothing in a short run, which proves nothing.
-            return [
-                Verdict(None, None, row.limit, ours.value <= row.limit if ours and ours.value > 0 else None)
-            ]
+            return [Verdict(None, None, row.limit, ours.value <= row.limit if ours else None)]
         verdicts = []
         for peer, target in row.targets.items():
             theirs, ratio = figures.get(peer), None
+            # A difference of CPU times can come out below zero in a short run, which proves nothing.
             if ours and theirs and min(ours.value, theirs.value) > 0:
                 ratio = ours.value / theirs.value if row.more_is_better else theirs.value / ours.value
             verdicts.append(Verdict(peer, ratio, target, ratio >= target if ratio and target else None))

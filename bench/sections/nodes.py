@@ -49,8 +49,7 @@ async def measure(run: Run, subject: Subject) -> None:
     few = min(before, after, key=lambda each: each.cpu)
     run.record(BASE, subject, few.cpu / few.changes, few.changes)
     run.record(MANY, subject, many.cpu / many.changes, many.changes, f"{run.options.nodes:,} watchers")
-    if few.cpu:  # A very short round can pass between two ticks of the CPU clock.
-        run.record(GROWTH, subject, many.cpu / few.cpu, many.changes)
+    run.record(GROWTH, subject, many.cpu / few.cpu, many.changes)
 
 
 async def prepare(run: Run) -> None:

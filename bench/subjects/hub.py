@@ -13,9 +13,8 @@ from bench.endpoint import Endpoint
 from bench.member import Member
 from bench.report import HUB
 from bench.subjects import Ability, FirstSync, Launch, Subject
+from kubebraid.kube.fleet import MEMBERS
 from kubebraid.testing.processes import LOOPBACK, Workspace
-
-_MEMBERS = "/apis/members.kubebraid.io/v1alpha1/members"
 
 
 def launch(member: Member, clusters: list[str], resource: str) -> Launch:
@@ -62,7 +61,7 @@ async def _synced(hub: process.Process, kubeconfig: Path, clusters: int) -> Endp
 
         async def all_synced() -> bool:
             try:
-                async with http.get(_MEMBERS) as response:
+                async with http.get(MEMBERS.path()) as response:
                     members = (await response.json())["items"]
             except aiohttp.ClientConnectorError:
                 return False
