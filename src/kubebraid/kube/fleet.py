@@ -15,6 +15,8 @@ REDACTED = "kubebraid.io/redacted"
 
 # Names the hub on each of its responses, so that it can recognise itself behind any address.
 HUB_HEADER = "Kubebraid-Hub"
+# Set to "true" on a get or list in a cluster's view, makes the member answer it.
+LIVE_HEADER = "Kubebraid-Live"
 # Marks the cluster entries of a kubeconfig that a hub wrote.
 HUB_EXTENSION = "kubebraid.io/hub"
 

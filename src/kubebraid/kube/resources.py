@@ -8,6 +8,11 @@ from urllib.parse import quote
 import msgspec
 
 _VERSION = re.compile(r"v(\d+)(?:(alpha|beta)(\d+))?")
+_BUILT_IN_K8S_IO = (
+    "admissionregistration", "apiextensions", "apiregistration", "certificates", "coordination", "discovery",
+    "events", "flowcontrol.apiserver", "internal.apiserver", "networking", "node", "rbac.authorization",
+    "resource", "scheduling", "storage", "storagemigration",
+)  # fmt: skip
 
 
 class Resource(msgspec.Struct, frozen=True, cache_hash=True):
@@ -37,6 +42,11 @@ class Resource(msgspec.Struct, frozen=True, cache_hash=True):
     def id(self) -> str:
         """`v1/pods`, `apps/v1/deployments`."""
         return f"{self.api_version}/{self.plural}"
+
+    @property
+    def built_in(self) -> bool:
+        """Whether kube-apiserver itself defines the group. A custom group always has a dot."""
+        return "." not in self.group or self.group.removesuffix(".k8s.io") in _BUILT_IN_K8S_IO
 
     @property
     def watchable(self) -> bool:
