@@ -1,0 +1,123 @@
+"""What a member answers itself: OpenAPI, and live reads."""
+
+from collections.abc import Mapping
+from urllib.parse import quote
+
+import msgspec
+from aiohttp import web
+
+from kubebraid.client.api import Reply
+from kubebraid.client.errors import Unreachable
+from kubebraid.hub.documents import Intake, Item
+from kubebraid.hub.hub import Hub
+from kubebraid.hub.member import Member
+from kubebraid.hub.mirror import ALL_NAMESPACES
+from kubebraid.kube.fleet import LIVE_HEADER, MEMBERS
+from kubebraid.kube.status import ApiError, BadRequest, Forbidden, Unauthorized, Unavailable
+from kubebraid.server.caveats import state_restrictions
+from kubebraid.server.discovery import resources_in
+from kubebraid.server.formats import Format
+from kubebraid.server.responses import Exchange
+from kubebraid.server.routes import Route, no_such_path
+from kubebraid.server.views import View, require_discovery
+
+TIMEOUT = 30.0
+_OPENAPI_ATTEMPTS = 3
+
+
+class _ListMeta(msgspec.Struct, rename={"version": "resourceVersion", "token": "continue"}):
+    version: str = ""
+    token: str = ""
+
+
+class _List(msgspec.Struct):
+    metadata: _ListMeta
+    items: list[Item] | None
+
+
+async def _ask(member: Member, path: str, params: Mapping[str, str], headers: Mapping[str, str]) -> Reply:
+    if not member.api:
+        raise Unavailable(f"{member.name} is unreachable: {member.problem or 'connecting'}")
+    try:
+        return await member.api.request("GET", path, params=params, headers=headers, timeout=TIMEOUT)
+    except (Unreachable, Unauthorized) as error:  # a 401 would blame the client's own credentials
+        raise Unavailable(f"{member.name} is unreachable: {error}") from None
+
+
+async def openapi(exchange: Exchange, hub: Hub, route: Route) -> web.Response:
+    await require_discovery(hub, route.cluster)
+    paths = {r.path().rpartition("/")[0][1:]: r.id for r in resources_in(hub, route.cluster) if r != MEMBERS}
+    members = [hub.members[route.cluster]] if route.cluster else list(hub.members.values())
+    match route.segments:
+        case [_, "v3"]:
+            return exchange.json(
+                {"paths": {p: {"serverRelativeURL": f"/openapi/v3/{p}"} for p in sorted(paths)}}
+            )
+        case [_, "v3", *rest] if "/".join(rest) in paths:
+            members = [member for member in members if paths["/".join(rest)] in member.mirrors]
+        case [_, "v2"]:
+            pass
+        case _:
+            raise no_such_path()
+    members.sort(key=lambda member: (not member.api, -len(member.mirrors)))
+    headers = {
+        name: value for name in ("Accept", "If-None-Match") if (value := exchange.request.headers.get(name))
+    }
+    failure: ApiError = Unavailable("the fleet has no cluster to take OpenAPI from")
+    for member in members[:_OPENAPI_ATTEMPTS]:
+        try:
+            reply = await _ask(member, quote("/" + "/".join(route.segments)), {}, headers)
+        except ApiError as error:
+            failure = error
+            continue
+        exchange.headers.update({n: reply.headers[n] for n in ("Content-Type", "ETag") if n in reply.headers})
+        return exchange.reply(reply.body, reply.status)
+    raise failure
+
+
+async def live_read(exchange: Exchange, view: View, form: Format) -> web.Response:
+    """Answers with the member's own resourceVersions, and shows nothing that its mirror would not."""
+    if not view.cluster:
+        raise BadRequest(f"a request with {LIVE_HEADER} must name one cluster")
+    member, resource, rule = view.hub.members[view.cluster], view.journal.resource, view.journal.rule
+    namespaces = mirror.namespaces if (mirror := member.mirrors.get(resource.id)) else ()
+    if ALL_NAMESPACES not in namespaces and view.namespace not in namespaces:
+        raise Forbidden(f"the hub serves {resource.name} of {member.name} only in: {', '.join(namespaces)}")
+    if "." in (view.namespace, view.name) or ".." in (view.namespace, view.name):
+        raise no_such_path()
+    state_restrictions(exchange, view, form)
+    intake = Intake(resource, rule, member.name)
+
+    def show(item: Item, listed: bool) -> bytes:
+        seen = intake.observe(item)
+        return (form.item if listed else form.single)(seen.key, int(seen.origin), seen.document)
+
+    if view.name:
+        reply = await _ask(member, resource.path(view.namespace, view.name), {}, {})
+        if not rule.filtered:
+            return exchange.reply(show(msgspec.json.decode(reply.body, type=Item), listed=False))
+
+    query = exchange.query
+    view.selection(query)  # refuses fields that the mirror leaves out
+    escaped = view.name.translate({ord(c): f"\\{c}" for c in "\\,="})
+    selectors = {
+        "labelSelector": (rule.label_selector, query.get("labelSelector")),
+        "fieldSelector": (
+            rule.field_selector,
+            query.get("fieldSelector"),
+            escaped and f"metadata.name={escaped}",
+        ),
+    }
+    params = {name: ",".join(filter(None, parts)) for name, parts in selectors.items()}
+    params |= {name: query[name] for name in ("limit", "continue") if name in query}
+    page = msgspec.json.decode(
+        (await _ask(member, resource.path(view.namespace), params, {})).body, type=_List
+    )
+    if not view.name:
+        items = b",".join(show(item, listed=True) for item in page.items or ())
+        return exchange.reply(
+            form.opening() + items + form.closing(page.metadata.version, page.metadata.token)
+        )
+    if not page.items:  # a 404 would pass for proof that it does not exist
+        raise Forbidden(f'{resource.name} "{view.name}" is outside what the hub mirrors')
+    return exchange.reply(show(page.items[0], listed=False))
