@@ -1,0 +1,22 @@
+"""The command line. A command's code is imported only when it runs, so help is instant."""
+
+import importlib
+import sys
+from collections.abc import Sequence
+
+from kubebraid.cli.arguments import parser
+
+
+class CommandError(Exception):
+    """Ends the command with this message and no traceback."""
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    options = parser().parse_args(arguments)
+    try:
+        return int(importlib.import_module(f"kubebraid.cli.{options.command.replace('-', '_')}").run(options))
+    except CommandError as error:
+        print(f"kubebraid: {error}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        return 130

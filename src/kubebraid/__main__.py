@@ -1,0 +1,3 @@
+from kubebraid.cli import main
+
+raise SystemExit(main())
