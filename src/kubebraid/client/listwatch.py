@@ -21,7 +21,7 @@ T = TypeVar("T")
 
 # Each watch asks the server to end it after a time in this range. One that is silent for longer than it
 # asked, plus the slack, has died unnoticed. Bookmarks cannot serve for that: quiet resources get none.
-WATCH_SECONDS = (120, 240)
+WATCH_SECONDS = (60, 120)
 WATCH_SLACK = 15.0
 # A watch that ends sooner than this, having sent nothing, counts as a failure and is backed off.
 SHORTEST_WATCH = 1.0

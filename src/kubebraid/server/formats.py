@@ -122,10 +122,17 @@ class TableFormat(Format):
         return self._opening
 
     def bookmark(self, revision: int, annotations: dict[str, str]) -> bytes:
-        """Annotations can only ride on a row's object."""
+        """A row for an empty object, since annotations can ride on nothing else."""
         stub = MetadataFormat(self._spelling, self._type["apiVersion"]).bookmark(revision, annotations)
-        row = b'{"cells":[],"object":%b}' % stub if annotations else b""
-        return self._headless + row + self.closing(revision)
+        cells, _ = self._printer.row(b"{}", "", time.time())
+        if self._spelling is not Spelling.PLAIN:
+            cells.insert(self._cluster_at, "")
+        return b'%b{"cells":%b,"object":%b}%b' % (
+            self._headless,
+            _encode(cells),
+            stub,
+            self.closing(revision),
+        )
 
     def _row(self, key: str, revision: int, document: bytes) -> bytes:
         cluster, namespace, name = key.split("/")
