@@ -213,7 +213,8 @@ def test_random_label_selectors_are_refused_or_matched_alike(same, hub, clusters
             chance.choice(values),
             chance.choice(["", " "]),
         )
-        members = f"{chance.choice(['in', 'notin'])}{gap}({f',{gap}'.join(chance.sample(values, chance.randrange(3)))})"
+        listed = f",{gap}".join(chance.sample(values, chance.randrange(3)))
+        members = f"{chance.choice(['in', 'notin'])}{gap}({listed})"
         comparison = f"{key}{gap}{chance.choice(['=', '==', '!=', '<', '>'])}{gap}{value}"
         return chance.choice([key, f"!{gap}{key}", f"{key} {members}", comparison, comparison])
 

@@ -63,7 +63,9 @@ def read_config(path: Path) -> Config:
         raise ConfigError(f"{path}: {error.strerror}") from None
     except yaml.MarkedYAMLError as error:
         line = f":{error.problem_mark.line + 1}" if error.problem_mark else ""
-        raise ConfigError(one_line(f"{path}{line}: {error.problem}")) from None
+        alias = error.context == "while scanning an alias"
+        problem = "a glob that starts with * needs quotes" if alias else error.problem
+        raise ConfigError(one_line(f"{path}{line}: {problem}")) from None
     except (yaml.YAMLError, ValueError, RecursionError) as error:
         raise ConfigError(one_line(f"{path}: {error}")) from None
     try:

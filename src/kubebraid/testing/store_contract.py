@@ -14,7 +14,8 @@ from kubebraid.store.contract import Batch, Change, Compacted, Entry, Log, Row, 
 _LOG = "v1/things"
 # Bytewise order differs here from what a locale, or UTF-16, would give.
 _AWKWARD_KEYS = (
-    "a/b", "a-b/c", "a/B", "a/b c", "a/b\0", "a/é", "a/\uffff", "a/\U0010ffff", "A/a", "a/'\"%_\\", "a/" + "x" * 9000,
+    "a/b", "a-b/c", "a/B", "a/b c", "a/b\0", "a/é", "a/\uffff", "a/\U0010ffff", "A/a", "a/'\"%_\\",
+    "a/" + "x" * 9000,
 )  # fmt: skip
 
 _Test = Callable[["StoreContract", Store], Awaitable[None]]
