@@ -67,7 +67,8 @@ async def play(lab, script, last, cursor=""):
         async for step in following:
             steps.append(len(step.items) if isinstance(step, Page) else step)
             if isinstance(step, Listed | Changes) and step.cursor == last:
-                return queries, steps
+                break
+    return queries, steps
 
 
 def names(steps):

@@ -8,7 +8,8 @@ A key is `cluster/namespace/name`, which sorts as an API server's lists do.
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from enum import Enum
-from typing import Any
+from itertools import starmap
+from typing import Any, cast
 from zlib import crc32
 
 import msgspec
@@ -51,21 +52,27 @@ class _Metadata(msgspec.Struct, rename="camel", gc=False):
     namespace: str = ""
     uid: str = ""
     resource_version: str = ""
-    labels: dict[str, str] | None = None
 
 
 class Identified(msgspec.Struct, gc=False):
-    """An object of which only the identity and labels are parsed."""
+    """An object of which only the identity is parsed."""
 
     metadata: _Metadata
+
+
+class _Labels(msgspec.Struct, gc=False):
+    labels: dict[str, str] | None = None
+
+
+class _Labelled(msgspec.Struct, gc=False):
+    metadata: _Labels
 
 
 class _Head(msgspec.Struct, gc=False):
     metadata: Raw
 
 
-_metadata = msgspec.json.Decoder(_Metadata).decode
-_identified = msgspec.json.Decoder(Identified).decode
+_labelled = msgspec.json.Decoder(_Labelled).decode
 _head = msgspec.json.Decoder(_Head).decode
 
 
@@ -86,8 +93,16 @@ class Absence(msgspec.Struct, gc=False):
     removal: Removal | None = None
 
 
+def _metadata(item: Item) -> Item:
+    """Parsed one level deep, in place, since two thirds of it may be managedFields to skip over."""
+    opened: dict[str, Any] = item
+    if type(metadata := opened.get("metadata", _EMPTY)) is Raw:
+        metadata = opened["metadata"] = _shallow(metadata)
+    return cast(Item, metadata)
+
+
 def version_of(item: Item) -> str:
-    return _metadata(item["metadata"]).resource_version
+    return _text(_metadata(item)["resourceVersion"])
 
 
 def label_term(key: str, value: str) -> int:
@@ -109,18 +124,22 @@ class Intake:
         self._redact = resource.name == SECRETS and not rule.secret_values
         self._pruned = [parse_path(path) for path in rule.prune]
         fields = selectable_fields(resource)
-        self._indexed = [(path, fields[path].read) for path in INDEXED_FIELDS.get(resource.name, ())]
+        indexed = INDEXED_FIELDS.get(resource.name, ())
+        self._indexed = [(path, path.partition(".")[0], fields[path].read) for path in indexed]
 
     def key_of(self, item: Item) -> str:
-        identity = _metadata(item.get("metadata", _EMPTY))
-        return f"{self._cluster}/{identity.namespace}/{identity.name}"
-
-    def observe(self, item: Item) -> Observation:
-        metadata = _shallow(item.get("metadata", _EMPTY))
-        name, namespace = _text(metadata.pop("name", _EMPTY)), _text(metadata.pop("namespace", _EMPTY))
-        origin = _text(metadata.pop("resourceVersion", _EMPTY))
+        metadata = _metadata(item)
+        name, namespace = _text(metadata.get("name", _EMPTY)), _text(metadata.get("namespace", _EMPTY))
         if not name or "/" in name or "/" in namespace:
             raise ValueError(f"{name!r} in {namespace!r} is not a valid name")
+        return f"{self._cluster}/{namespace}/{name}"
+
+    def observe(self, item: Item) -> Observation:
+        """Uses up `item`."""
+        key, metadata = self.key_of(item), _metadata(item)
+        origin = _text(metadata.pop("resourceVersion", _EMPTY))
+        del metadata["name"]
+        metadata.pop("namespace", None)
         if not self._keep_managed_fields:
             metadata.pop("managedFields", None)
 
@@ -141,9 +160,10 @@ class Intake:
         document = _encode(whole)
 
         labels = _strings(metadata.get("labels", b"null")) or {}
-        terms = [label_term(key, value) for key, value in labels.items()]
-        terms += [field_term(path, read(document)) for path, read in self._indexed]
-        return Observation(f"{self._cluster}/{namespace}/{name}", document, _text(uid), origin, terms)
+        terms = list(starmap(label_term, labels.items()))
+        for path, part, read in self._indexed:  # each is read from its own part, not from the whole
+            terms.append(field_term(path, read(_encode({part: content.get(part)}))))
+        return Observation(key, document, _text(uid), origin, terms)
 
 
 def _prune(parent: Item, path: tuple[str, ...]) -> None:
@@ -195,6 +215,8 @@ class Spelling(Enum):
     NAMESPACE = "shop@prod, or on the name where there is no namespace"
     NAME = "web@prod"
 
+    __hash__ = object.__hash__  # Enum's own is written in Python
+
 
 Dresser = Callable[[str, int, bytes], bytes]  # key, revision, document → object
 
@@ -235,7 +257,7 @@ class Content:
 
     def labels(self) -> Mapping[str, str]:
         if self._labels is None:
-            self._labels = _identified(self.document).metadata.labels or {}
+            self._labels = _labelled(self.document).metadata.labels or {}
         return self._labels
 
     def field(self, field: Field) -> str:

@@ -97,6 +97,11 @@ class Hub:
     def policy(self) -> Policy:
         return self._reading.policy
 
+    def is_whole(self, journal: Journal, cluster: str) -> bool:
+        """A quick way to know that `coverage` of one cluster would have nothing to report."""
+        mirror = self.members[cluster].mirrors.get(journal.name) if cluster else None
+        return mirror is not None and mirror.whole and not self.writer.problem
+
     async def coverage(
         self, journal: Journal, clusters: Iterable[str], namespace: str, wait: bool
     ) -> Coverage:

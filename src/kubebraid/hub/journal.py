@@ -97,10 +97,9 @@ class Journal:
         if revision > self.head or not await self.log.issued(revision):
             raise Expired(f"too old resource version: {revision} ({(await self.log.bounds()).floor})")
 
-    async def get(self, keys: list[str]) -> list[Found]:
-        latest = await self.log.latest(keys)
-        unpack = self.packer.unpack
-        return [(key, revision, unpack(e.body)) for key, (revision, e) in latest.items() if not e.deleted]
+    async def get(self, key: str) -> Found | None:
+        row = await self.log.get(key)
+        return row and (key, row[1], self.packer.unpack(row[2]))
 
     async def select(self, selection: Selection, at: int, start: str = "") -> AsyncIterator[Iterator[Found]]:
         """The selected objects at a revision, in key order. Each chunk unpacks only as it is consumed."""
@@ -114,12 +113,10 @@ class Journal:
     def _matching(self, rows: list[Row], selection: Selection) -> Iterator[Found]:
         if selection.reads_key:
             rows = [row for row in rows if selection.admits(row[0])]
-        unpack, reads_document = self.packer.unpack, selection.reads_document
-        needle = max(selection.needles, key=len, default=b"")
-        for key, revision, body in rows:
-            document = unpack(body)
-            if not reads_document or (needle in document and selection.accepts(key, Content(document))):
-                yield key, revision, document
+        found = self.packer.unpack_rows(rows, selection.needle)
+        if not selection.reads_document:
+            return found
+        return (each for each in found if selection.accepts(each[0], Content(each[2])))
 
     async def keys(self, prefix: str) -> AsyncIterator[list[str]]:
         """The present keys, for a caller that may take any time over them."""

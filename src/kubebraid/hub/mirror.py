@@ -40,6 +40,12 @@ class Mirror:
         return [namespace for namespace, follower in self.followers.items() if follower.synced]
 
     @property
+    def whole(self) -> bool:
+        """Whether all namespaces are synced and being watched."""
+        follower = self.followers.get(ALL_NAMESPACES)
+        return follower is not None and follower.synced and follower.lost_at == math.inf
+
+    @property
     def syncing(self) -> bool:
         """Whether a first list is under way, and has met no error."""
         active = (self.followers[n] for n in (self.fallback if self._falling_back else self.namespaces))

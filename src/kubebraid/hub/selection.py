@@ -63,12 +63,10 @@ class Selection:
         indexed = INDEXED_FIELDS.get(resource.name, ())
         self.terms = [{field_term(path, required[path])} for path in indexed if path in required]
         self.terms += [{label_term(r.key, v) for v in r.values} for r in self._labels if r.operator == "in"]
-        # Most documents can be turned down by a search for these, without being parsed.
-        self.needles = [
-            f'"{value}"'.encode()
-            for path, value in required.items()
-            if path in selectable and selectable[path].verbatim and _NEVER_ESCAPED.fullmatch(value)
-        ]
+        # Most documents can be turned down by a search for this, without being parsed.
+        verbatim = (v for path, v in required.items() if path in selectable and selectable[path].verbatim)
+        longest = max(filter(_NEVER_ESCAPED.fullmatch, verbatim), key=len, default="")
+        self.needle = f'"{longest}"'.encode() if longest else b""
 
     def clusters(self) -> list[str]:
         """The members that are selected."""

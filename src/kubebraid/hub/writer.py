@@ -11,9 +11,10 @@ from kubebraid.store.contract import Batch, Change, Entry, Store, StoreError
 
 log = logging.getLogger(__name__)
 
-# A lone change is committed at once. After it, changes gather for this long, which spreads the cost of a
-# commit, and of a write to each watcher, over many.
-LINGER = 0.02
+# A lone change is committed at once. The busier the last commit was, the longer the next one gathers, which
+# spreads the cost of a commit, and of a write to each watcher, over many changes.
+LINGER_PER_CHANGE = 0.005
+MAX_LINGER = 0.02
 # Mirrors wait once this much is uncommitted, so a slow or failing store costs no memory.
 BATCH_BYTES = 2 << 20
 _ABSENCE_BYTES = 4 << 10
@@ -116,9 +117,10 @@ class Writer:
             work, self._open = self._open, _Work()
             while not await self._commit(work):  # noqa: ASYNC110
                 await asyncio.sleep(RETRY_SECONDS)
+            linger = min(MAX_LINGER, LINGER_PER_CHANGE * sum(map(len, work.facts.values())))
             work.facts.clear()
             work.committed.set()
-            await asyncio.sleep(LINGER if work.size < BATCH_BYTES // 4 else 0)
+            await asyncio.sleep(linger if work.size < BATCH_BYTES // 4 else 0)
 
     async def _commit(self, work: _Work) -> bool:
         drafts, batches = {}, {}

@@ -63,7 +63,10 @@ Selector = tuple[Requirement, ...]
 
 
 def matches(selector: Selector, values: Mapping[str, str]) -> bool:
-    return all(requirement.accepts(values.get(requirement.key)) for requirement in selector)
+    for requirement in selector:  # noqa: SIM110  (all() takes twice as long, and this runs for each object)
+        if not requirement.accepts(values.get(requirement.key)):
+            return False
+    return True
 
 
 def parse_labels(text: str) -> Selector:
@@ -113,7 +116,7 @@ def is_label_value(text: str) -> bool:
     return not text or (len(text) <= MAX_LABEL_LENGTH and _LABEL_NAME.fullmatch(text) is not None)
 
 
-def _is_label_key(text: str) -> bool:
+def is_label_key(text: str) -> bool:
     prefix, slash, name = text.rpartition("/")
     if slash and not (len(prefix) <= _MAX_PREFIX_LENGTH and _LABEL_PREFIX.fullmatch(prefix)):
         return False
@@ -122,7 +125,7 @@ def _is_label_key(text: str) -> bool:
 
 def _label_requirement(found: re.Match[str]) -> Requirement:
     key = found["absent"] or found["key"]
-    if not _is_label_key(key):
+    if not is_label_key(key):
         raise BadRequest(f"invalid label selector: {key!r} is not a valid label key")
     if found["membership"]:
         values = [value.strip(" \t\r\n") for value in found["values"].split(",")]

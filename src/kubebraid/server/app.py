@@ -8,63 +8,59 @@ import ssl
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
-from aiohttp import web
-from multidict import CIMultiDict
-
 from kubebraid.hub.hub import Hub
 from kubebraid.kube.fleet import HUB_HEADER, LIVE_HEADER, MEMBERS
 from kubebraid.kube.status import ApiError, BadRequest, Forbidden, NotFound, Unauthorized, Unavailable
 from kubebraid.server import discovery, proxy, reads, watches
+from kubebraid.server.connection import Connection, Request
+from kubebraid.server.exchange import Exchange
 from kubebraid.server.formats import negotiate
 from kubebraid.server.options import parse_options
-from kubebraid.server.responses import JSON, Exchange
 from kubebraid.server.routes import Route, no_such_path, parse_route
 from kubebraid.server.views import View, find_journal, require_member
 from kubebraid.store.contract import StoreError
 
 log = logging.getLogger(__name__)
 
-MAX_URL_BYTES = 32 << 10
 _BACKLOG = 4096
 _HEALTH = (["livez"], ["readyz"], ["healthz"])
+_LIVE = LIVE_HEADER.lower().encode()
 
 
 class App:
     def __init__(self, hub: Hub, token: str) -> None:
         self._hub = hub
         self._token = token.encode()
-        self._headers = CIMultiDict(
-            {"Content-Type": JSON, "Cache-Control": "no-cache, private", HUB_HEADER: hub.id}
-        )
+        self._headers = f"Cache-Control: no-cache, private\r\n{HUB_HEADER}: {hub.id}\r\n".encode()
 
-    async def handle(self, request: web.BaseRequest) -> web.StreamResponse:
-        exchange = Exchange(request, self._headers.copy())
+    async def handle(self, connection: Connection, request: Request) -> None:
+        exchange = Exchange(connection, request, self._headers)
         try:
-            route = parse_route(request.rel_url.raw_path)
-            if route.segments in _HEALTH and not route.cluster:
-                return _healthy(exchange)
-            scheme, _, token = request.headers.get("Authorization", "").partition(" ")
-            if scheme.lower() != "bearer" or not hmac.compare_digest(
-                token.encode(errors="replace"), self._token
-            ):
+            if request.fault:
+                raise _unreadable(*request.fault)
+            route = parse_route(exchange.path)
+            scheme, _, token = request.headers.get(b"authorization", b"").partition(b" ")
+            known = scheme.lower() == b"bearer" and hmac.compare_digest(token, self._token)
+            if not known and (route.cluster or route.segments not in _HEALTH):
                 raise Unauthorized("Unauthorized")
-            return await self._dispatch(exchange, route)
+            await self._dispatch(exchange, route)
         except ApiError as error:
-            return exchange.refuse(error)
+            exchange.refuse(error)
         except StoreError as error:
-            return exchange.refuse(Unavailable(str(error)))
-        except ConnectionError:  # the client has gone
-            return exchange.refuse(Unavailable("the connection was lost"))
+            exchange.refuse(Unavailable(str(error)))
         except Exception:
-            log.exception("failed to answer %r", request.rel_url.raw_path)
-            return exchange.refuse(ApiError("internal error: see the hub's log"))
+            log.exception("failed to answer %r", exchange.path)
+            exchange.refuse(ApiError("internal error: see the hub's log"))
 
-    async def _dispatch(self, exchange: Exchange, route: Route) -> web.StreamResponse:
+    async def _dispatch(self, exchange: Exchange, route: Route) -> None:
         hub, method = self._hub, exchange.request.method
         if route.cluster:
             require_member(hub, route.cluster)
-        if method != "GET":
-            if (method, route.resource, route.subresource) != ("POST", MEMBERS.id, "forget"):
+        if not route.resource and route.segments in _HEALTH:
+            exchange.content_type = "text/plain; charset=utf-8"
+            return exchange.reply(b"ok")
+        if method != b"GET":
+            if (method, route.resource, route.subresource) != (b"POST", MEMBERS.id, "forget"):
                 raise Forbidden("the hub is read-only: make changes with the cluster's own kubeconfig")
             await hub.forget(route.name)
             return exchange.json({"kind": "Status", "apiVersion": "v1", "metadata": {}, "status": "Success"})
@@ -77,11 +73,9 @@ class App:
                 return await discovery.version(exchange, hub, route)
             case ["openapi", *_]:
                 return await proxy.openapi(exchange, hub, route)
-            case health if health in _HEALTH:
-                return _healthy(exchange)
         raise no_such_path()
 
-    async def _read(self, exchange: Exchange, route: Route) -> web.StreamResponse:
+    async def _read(self, exchange: Exchange, route: Route) -> None:
         view = View(self._hub, await find_journal(self._hub, route), route)
         resource = view.journal.resource
         if route.subresource and (route.subresource != "status" or "status" not in resource.subresources):
@@ -92,8 +86,8 @@ class App:
             raise no_such_path()
         options = parse_options(exchange.query, route.watch) if route.watch or not route.name else None
         listing = options is not None and not options.watch
-        form = negotiate(view, exchange.accept, exchange.query.get("includeObject", ""), listing)
-        if exchange.request.headers.get(LIVE_HEADER) == "true":
+        form = negotiate(view, exchange.header(b"accept"), exchange.query.get("includeObject", ""), listing)
+        if exchange.header(_LIVE) == "true":
             if options and options.watch:
                 raise BadRequest(f"{LIVE_HEADER} applies to gets and lists only")
             return await proxy.live_read(exchange, view, form)
@@ -102,25 +96,24 @@ class App:
         return await (watches.watch if options.watch else reads.list_)(exchange, view, form, options)
 
 
-def _healthy(exchange: Exchange) -> web.Response:
-    exchange.headers["Content-Type"] = "text/plain; charset=utf-8"
-    return exchange.reply(b"ok")
+def _unreadable(code: int, message: str) -> ApiError:
+    error = BadRequest(message)
+    error.code = code
+    return error
 
 
 @asynccontextmanager
 async def serving(hub: Hub, token: str, listener: socket.socket, tls: ssl.SSLContext) -> AsyncIterator[None]:
     """Serve the hub until the block ends. Clients resume their watches, so none is waited for."""
-    protocol = web.Server(
-        App(hub, token).handle, handler_cancellation=True, access_log=None, max_line_size=MAX_URL_BYTES
-    )
+    app, connections = App(hub, token), set[Connection]()
     server = await asyncio.get_running_loop().create_server(
-        protocol, sock=listener, ssl=tls, backlog=_BACKLOG
+        lambda: Connection(app.handle, connections), sock=listener, ssl=tls, backlog=_BACKLOG
     )
     try:
         yield
     finally:
         server.close()
-        for connection in protocol.connections:
-            if connection.transport:
-                connection.transport.abort()
-        await protocol.shutdown(timeout=1)
+        tasks = [connection.task for connection in connections]
+        for connection in list(connections):
+            connection.abort()
+        await asyncio.gather(*tasks, return_exceptions=True)

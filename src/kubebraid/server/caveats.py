@@ -7,8 +7,8 @@ from kubebraid.hub.config import SECRETS
 from kubebraid.hub.coverage import describe
 from kubebraid.hub.hub import DEPARTURE_SECONDS
 from kubebraid.kube.status import Unavailable
+from kubebraid.server.exchange import Exchange
 from kubebraid.server.formats import Format
-from kubebraid.server.responses import Exchange
 from kubebraid.server.views import View
 from kubebraid.store.contract import revision_at
 

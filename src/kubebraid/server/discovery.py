@@ -3,13 +3,11 @@
 from collections.abc import Iterable
 from typing import Any
 
-from aiohttp import web
-
 from kubebraid.hub.coverage import describe
 from kubebraid.hub.hub import Hub
 from kubebraid.kube.resources import Resource
+from kubebraid.server.exchange import JSON, Exchange
 from kubebraid.server.formats import acceptable
-from kubebraid.server.responses import JSON, Exchange
 from kubebraid.server.routes import Route, no_such_path
 from kubebraid.server.views import require_discovery
 
@@ -21,7 +19,7 @@ _OWN_VERSION = {"major": "1", "minor": "34", "gitVersion": "v1.34.0+kubebraid"}
 Groups = dict[str, dict[str, list[Resource]]]  # by group, then by version, the preferred ones first
 
 
-async def version(exchange: Exchange, hub: Hub, route: Route) -> web.Response:
+async def version(exchange: Exchange, hub: Hub, route: Route) -> None:
     """A cluster's own. For the fleet, the oldest member's, since clients pick features by it."""
     await require_discovery(hub, route.cluster)
     members = [hub.members[route.cluster]] if route.cluster else hub.members.values()
@@ -41,7 +39,7 @@ def resources_in(hub: Hub, cluster: str) -> list[Resource]:
     return [resource for resource in member.resources if resource.id in member.mirrors]
 
 
-async def discover(exchange: Exchange, hub: Hub, route: Route) -> web.Response:
+async def discover(exchange: Exchange, hub: Hub, route: Route) -> None:
     unknown = await require_discovery(hub, route.cluster)
     groups = _grouped(resources_in(hub, route.cluster), sort=not route.cluster)
     match route.segments:
@@ -73,12 +71,12 @@ def _grouped(resources: Iterable[Resource], sort: bool) -> Groups:
     return dict(sorted(groups.items(), key=lambda pair: (pair[0] not in built_in, "." in pair[0], pair[0])))
 
 
-def _root(exchange: Exchange, root: str, groups: Groups) -> web.Response:
-    for kind, group, name in acceptable(exchange.accept):
+def _root(exchange: Exchange, root: str, groups: Groups) -> None:
+    for kind, group, name in acceptable(exchange.header(b"accept")):
         if not kind:
             break
         if (kind, group) == (_AGGREGATED, "apidiscovery.k8s.io") and name in ("v2", "v2beta1"):
-            exchange.headers["Content-Type"] = f"{JSON};g={group};v={name};as={kind}"
+            exchange.content_type = f"{JSON};g={group};v={name};as={kind}"
             items = [_aggregated_group(*pair) for pair in groups.items()]
             return exchange.json(
                 {"kind": kind, "apiVersion": f"{group}/{name}", "metadata": {}, "items": items}

@@ -8,6 +8,7 @@ import msgspec
 
 from kubebraid.hub.documents import Dresser, Spelling, dresser, metadata_of
 from kubebraid.kube.fleet import MEMBERS
+from kubebraid.kube.resources import Resource
 from kubebraid.kube.status import BadRequest, NotAcceptable
 from kubebraid.server.printers import METADATA_PRINTER, Printer, printer_for
 from kubebraid.server.views import View
@@ -160,11 +161,16 @@ def _printer(view: View) -> tuple[Printer, bool]:
     return printer_for(journal.resource, definition.additional_printer_columns if definition else []), True
 
 
+@lru_cache(maxsize=4096)
+def _plain(spelling: Spelling, resource: Resource) -> Format:
+    return Format(spelling, resource.api_version, resource.kind, bare_items=resource.built_in)
+
+
 def negotiate(view: View, accept: str, include: str, listing: bool) -> Format:
     resource = view.journal.resource
     for kind, group, version in acceptable(accept):
         if not kind:
-            return Format(view.spelling, resource.api_version, resource.kind, bare_items=resource.built_in)
+            return _plain(view.spelling, resource)
         if group == "meta.k8s.io" and version in ("v1", "v1beta1"):
             if kind == TABLE:
                 return TableFormat(view, f"{group}/{version}", include)

@@ -4,10 +4,9 @@ from collections.abc import Mapping
 from urllib.parse import quote
 
 import msgspec
-from aiohttp import web
 
 from kubebraid.client.api import Reply
-from kubebraid.client.errors import Unreachable
+from kubebraid.client.errors import Unreachable, one_line
 from kubebraid.hub.documents import Intake, Item
 from kubebraid.hub.hub import Hub
 from kubebraid.hub.member import Member
@@ -16,8 +15,8 @@ from kubebraid.kube.fleet import LIVE_HEADER, MEMBERS
 from kubebraid.kube.status import ApiError, BadRequest, Forbidden, Unauthorized, Unavailable
 from kubebraid.server.caveats import state_restrictions
 from kubebraid.server.discovery import resources_in
+from kubebraid.server.exchange import Exchange
 from kubebraid.server.formats import Format
-from kubebraid.server.responses import Exchange
 from kubebraid.server.routes import Route, no_such_path
 from kubebraid.server.views import View, require_discovery
 
@@ -44,7 +43,7 @@ async def _ask(member: Member, path: str, params: Mapping[str, str], headers: Ma
         raise Unavailable(f"{member.name} is unreachable: {error}") from None
 
 
-async def openapi(exchange: Exchange, hub: Hub, route: Route) -> web.Response:
+async def openapi(exchange: Exchange, hub: Hub, route: Route) -> None:
     await require_discovery(hub, route.cluster)
     paths = {r.path().rpartition("/")[0][1:]: r.id for r in resources_in(hub, route.cluster) if r != MEMBERS}
     members = [hub.members[route.cluster]] if route.cluster else list(hub.members.values())
@@ -60,9 +59,8 @@ async def openapi(exchange: Exchange, hub: Hub, route: Route) -> web.Response:
         case _:
             raise no_such_path()
     members.sort(key=lambda member: (not member.api, -len(member.mirrors)))
-    headers = {
-        name: value for name in ("Accept", "If-None-Match") if (value := exchange.request.headers.get(name))
-    }
+    passed = {"Accept": exchange.header(b"accept"), "If-None-Match": exchange.header(b"if-none-match")}
+    headers = {name: value for name, value in passed.items() if value}
     failure: ApiError = Unavailable("the fleet has no cluster to take OpenAPI from")
     for member in members[:_OPENAPI_ATTEMPTS]:
         try:
@@ -70,12 +68,14 @@ async def openapi(exchange: Exchange, hub: Hub, route: Route) -> web.Response:
         except ApiError as error:
             failure = error
             continue
-        exchange.headers.update({n: reply.headers[n] for n in ("Content-Type", "ETag") if n in reply.headers})
+        exchange.content_type = one_line(reply.headers.get("Content-Type", exchange.content_type))
+        if "ETag" in reply.headers:
+            exchange.add_header("ETag", reply.headers["ETag"])
         return exchange.reply(reply.body, reply.status)
     raise failure
 
 
-async def live_read(exchange: Exchange, view: View, form: Format) -> web.Response:
+async def live_read(exchange: Exchange, view: View, form: Format) -> None:
     """Answers with the member's own resourceVersions, and shows nothing that its mirror would not."""
     if not view.cluster:
         raise BadRequest(f"a request with {LIVE_HEADER} must name one cluster")

@@ -1,14 +1,12 @@
 """Get and list."""
 
-from aiohttp import web
-
 from kubebraid.hub.journal import Found
 from kubebraid.kube.fleet import MEMBERS
 from kubebraid.kube.status import Conflict, Expired, NotFound
 from kubebraid.server.caveats import state_coverage, state_restrictions
+from kubebraid.server.exchange import Exchange
 from kubebraid.server.formats import Format, TableFormat
 from kubebraid.server.options import Continuation, ListOptions, parse_revision
-from kubebraid.server.responses import Exchange
 from kubebraid.server.views import View
 
 SEND_BYTES = 256 << 10
@@ -20,13 +18,17 @@ def no_such_object(view: View) -> NotFound:
     return NotFound(f'{resource.name} "{view.name}" not found', details | {"kind": resource.plural})
 
 
-async def get(exchange: Exchange, view: View, form: Format) -> web.Response:
+async def get(exchange: Exchange, view: View, form: Format) -> None:
     journal = view.journal
-    await state_coverage(exchange, view, view.clusters, view.namespace)
+    if not view.hub.is_whole(journal, view.cluster):
+        await state_coverage(exchange, view, view.clusters, view.namespace)
     state_restrictions(exchange, view, form)
     if version := exchange.query.get("resourceVersion"):
         journal.require_reached(parse_revision(version))
-    found = await journal.get([f"{cluster}/{view.namespace}/{view.name}" for cluster in view.clusters])
+    found = []
+    for cluster in [*view.clusters]:
+        if match := await journal.get(f"{cluster}/{view.namespace}/{view.name}"):
+            found.append(match)
     if len(found) == 1:
         return exchange.reply(form.single(*found[0]))
     if not found:
@@ -46,7 +48,7 @@ def _ambiguous(view: View, found: list[Found]) -> Conflict:
     )
 
 
-async def list_(exchange: Exchange, view: View, form: Format, options: ListOptions) -> web.StreamResponse:
+async def list_(exchange: Exchange, view: View, form: Format, options: ListOptions) -> None:
     journal, resumed = view.journal, options.continuation
     selection = view.selection(exchange.query)
     clusters = selection.clusters()
@@ -78,4 +80,4 @@ async def list_(exchange: Exchange, view: View, form: Format, options: ListOptio
                 parts, size = [], 0
         if token:
             break
-    return await exchange.finish(b"".join([*parts, form.closing(revision, token)]))
+    exchange.finish(b"".join([*parts, form.closing(revision, token)]))

@@ -6,17 +6,16 @@ import sys
 from contextlib import ExitStack
 
 import msgspec
-from aiohttp import web
 
 from kubebraid.hub.documents import Dresser, Spelling, marked
 from kubebraid.hub.feed import Event, EventType, Watcher
 from kubebraid.kube.fleet import Removal
 from kubebraid.kube.status import ApiError
 from kubebraid.server.caveats import state_coverage, state_restrictions
+from kubebraid.server.exchange import Exchange
 from kubebraid.server.formats import Format
 from kubebraid.server.options import ListOptions
 from kubebraid.server.reads import SEND_BYTES
-from kubebraid.server.responses import Exchange
 from kubebraid.server.views import View
 
 # These are kube-apiserver's.
@@ -30,7 +29,7 @@ _EVENT = b'{"type":"%b","object":%b}\n'
 _INITIAL_EVENTS_END = {"k8s.io/initial-events-end": "true"}
 
 
-async def watch(exchange: Exchange, view: View, form: Format, options: ListOptions) -> web.StreamResponse:
+async def watch(exchange: Exchange, view: View, form: Format, options: ListOptions) -> None:
     journal = view.journal
     selection = view.selection(exchange.query)
     replacing = options.revision if options.initial_events else 0
@@ -50,9 +49,9 @@ async def watch(exchange: Exchange, view: View, form: Format, options: ListOptio
         if view.hub.catalog.served.get(journal.name) is not journal:
             watcher.finish()
         cleanup.callback(loop.call_later(seconds, watcher.finish).cancel)
-        cleanup.callback(loop.call_later(seconds + STALL_SECONDS, exchange.abort).cancel)
-        stream = await exchange.begin()
-        sender = _Sender(stream, form, fleet=view.spelling is not Spelling.PLAIN)
+        cleanup.callback(loop.call_later(seconds + STALL_SECONDS, exchange.connection.abort).cancel)
+        exchange.begin()
+        sender = _Sender(exchange, form, fleet=view.spelling is not Spelling.PLAIN)
         try:
             if resuming:
                 await journal.require_issued(start)
@@ -63,14 +62,13 @@ async def watch(exchange: Exchange, view: View, form: Format, options: ListOptio
                 await sender.bookmark(start, _INITIAL_EVENTS_END)
             await (sender.follow_with_bookmarks if options.bookmarks else sender.follow)(watcher)
         except ApiError as error:
-            await stream.write(_EVENT % (b"ERROR", msgspec.json.encode(error.status())))
-        await stream.write_eof()
-    return stream
+            await exchange.send(_EVENT % (b"ERROR", msgspec.json.encode(error.status())))
+        exchange.finish()
 
 
 class _Sender:
-    def __init__(self, stream: web.StreamResponse, form: Format, fleet: bool) -> None:
-        self._write = stream.write
+    def __init__(self, exchange: Exchange, form: Format, fleet: bool) -> None:
+        self._write = exchange.send
         self._form = form
         self._fleet = fleet
         self._first = True  # a Table's columns come with its first row only
@@ -85,10 +83,9 @@ class _Sender:
                 )
                 self._first = False
                 if len(pending) > SEND_BYTES:
-                    await self._write(pending)
+                    await self._write(bytes(pending))
                     pending = bytearray()
-        if pending:
-            await self._write(pending)
+        await self._write(bytes(pending))
 
     async def bookmark(self, revision: int, annotations: dict[str, str]) -> None:
         await self._write(_EVENT % (b"BOOKMARK", self._form.bookmark(revision, annotations)))

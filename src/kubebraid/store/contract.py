@@ -62,6 +62,9 @@ class Log(Protocol):
     async def issued(self, revision: int) -> bool:
         """Whether this log gave out `revision` and still has everything after it."""
 
+    async def get(self, key: str) -> Row | None:
+        """The key's newest version, unless that is deleted."""
+
     async def latest(self, keys: Collection[str]) -> dict[str, tuple[int, Entry]]:
         """The newest revision and entry of each key that has one. Deleted keys stay until compacted."""
 

@@ -3,6 +3,8 @@
 from array import array
 from collections.abc import AsyncGenerator, Callable, Collection, Iterator, Sequence
 from contextlib import AbstractContextManager
+from itertools import islice
+from operator import itemgetter
 from typing import Any, Self
 
 import apsw
@@ -34,6 +36,8 @@ _TABLES = """
 # Binds a first key and a prefix. No UTF-8 text holds the byte ff.
 _IN_SPAN = "o.key >= ? AND o.key < ? || x'ff'"
 _IN_ARRAY = "IN (SELECT value FROM json_each(?))"
+_ROWS_AT_ONCE = 16
+_REVISION, _BODY = itemgetter(1), itemgetter(2)
 
 Transaction = Callable[[], AbstractContextManager[None]]
 
@@ -47,9 +51,10 @@ class SQLiteLog:
             f"{t}_{number}" for t in ("versions", "objects", "terms")
         )
         self._floor: int = db.execute("SELECT floor FROM logs WHERE id = ?", (number,)).get
-        self._select_latest = (
-            f"SELECT o.key, revision, body, uid, origin, terms, deleted FROM {self._objects} o "
-            f"JOIN {self._versions} USING (revision) WHERE o.key = ?"
+        self._with_keys = f"json_each(?) CROSS JOIN {self._objects} o ON o.key = value"
+        self._select_live = (
+            f"SELECT o.key, revision, body FROM {self._objects} o "
+            f"JOIN {self._versions} USING (revision) WHERE o.key = ? AND NOT deleted"
         )
 
     @classmethod
@@ -80,31 +85,37 @@ class SQLiteLog:
         return bool(self._db.execute(f"SELECT 1 FROM {self._versions} WHERE revision = ?", (revision,)).get)
 
     async def latest(self, keys: Collection[str]) -> dict[str, tuple[int, Entry]]:
-        rows = self._db.executemany(self._select_latest, zip(keys, strict=True))
+        rows = self._rows(
+            f"SELECT o.key, revision, body, uid, origin, terms, deleted FROM {self._with_keys} "
+            f"CROSS JOIN {self._versions} USING (revision)",
+            _array(list(keys)),
+        )
         return {
             key: (revision, Entry(key, body, uid, origin, array("i", terms), bool(deleted)))
             for key, revision, body, uid, origin, terms, deleted in rows
         }
+
+    async def get(self, key: str) -> Row | None:
+        row: Row | None = self._db.execute(self._select_live, (key,)).get
+        return row
 
     def append(self, batch: Batch) -> int:
         """Runs inside the store's transaction."""
         first = next_revision(self._head())
         if batch.entries:
             self._append_entries(batch.entries, first)
-        for key, value in batch.notes.items():
-            if value is None:
-                self._db.execute("DELETE FROM notes WHERE log = ? AND key = ?", (self._number, key))
-            else:
-                self._db.execute(
-                    "INSERT INTO notes VALUES (?, ?, ?) ON CONFLICT DO UPDATE SET value = excluded.value",
-                    (self._number, key, value),
-                )
+        self._db.executemany(
+            f"INSERT INTO notes VALUES ({self._number}, ?, ?) ON CONFLICT DO UPDATE SET value = excluded.value",
+            [note for note in batch.notes.items() if note[1] is not None],
+        )
+        if removed := [(key,) for key, value in batch.notes.items() if value is None]:
+            self._db.executemany(f"DELETE FROM notes WHERE log = {self._number} AND key = ?", removed)
         return first
 
     def _append_entries(self, entries: Sequence[Entry], first: int) -> None:
         db = self._db
-        select = f"SELECT key, id, revision, terms FROM {self._objects} WHERE key = ?"
-        objects: dict[str, Any] = {row[0]: row for row in db.executemany(select, [(e.key,) for e in entries])}
+        select = f"SELECT o.key, o.id, revision, terms FROM {self._with_keys}"
+        objects = {row[0]: row for row in self._rows(select, _array([entry.key for entry in entries]))}
         last_id = 0
         versions = []
         term_changes: list[tuple[int, int, int | None]] = []
@@ -141,7 +152,7 @@ class SQLiteLog:
         if not terms:
             chunks = (chunk for span in spans for chunk in self._all_in(*span))
         else:
-            hits, rarest = min(self._count_hits(msgspec.json.encode(list(t)).decode(), at) for t in terms)
+            hits, rarest = min(self._count_hits(_array(list(t)), at) for t in terms)
             if hits <= SORTED_HITS and self._has_more_keys(spans, hits):
                 chunks = self._bodies(self._sorted_hits(rarest, at, start, tuple(prefixes)))
             else:
@@ -152,6 +163,8 @@ class SQLiteLog:
 
     def _as_of(self, newest: list[Any], at: int) -> list[Row]:
         """Turn newest versions, whose body is None if deleted, into the rows at a revision."""
+        if all(map(_BODY, newest)) and max(map(_REVISION, newest), default=at) <= at:
+            return newest
         rows = [row if row[1] <= at else self._earlier(row[1], at) for row in newest]
         return [row for row in rows if row and row[2] is not None]
 
@@ -196,39 +209,35 @@ class SQLiteLog:
                 return True
         return False
 
-    def _sorted_hits(self, terms: str, at: int, start: str, prefixes: tuple[str, ...]) -> list[str]:
+    def _sorted_hits(self, terms: str, at: int, start: str, prefixes: tuple[str, ...]) -> list[int]:
         rows = self._rows(
-            f"SELECT key FROM {self._terms} CROSS JOIN {self._objects} ON id = object "
-            f"WHERE term {_IN_ARRAY} AND ifnull(until > ?, 1) AND key >= ?",
+            f"SELECT key, revision FROM {self._terms} CROSS JOIN {self._objects} ON id = object "
+            f"WHERE term {_IN_ARRAY} AND ifnull(until > ?, 1) AND key >= ? GROUP BY key ORDER BY key",
             terms, at, start,
         )  # fmt: skip
-        return sorted({key for (key,) in rows if key.startswith(prefixes)})
+        return [revision for key, revision in rows if key.startswith(prefixes)]
 
     def _walk(self, start: str, prefix: str, terms: str, at: int) -> Iterator[list[Any]]:
-        stride = (
-            f"SELECT max(key) FROM (SELECT key FROM {self._objects} o WHERE {_IN_SPAN} LIMIT {WALK_KEYS})"
-        )
-        while (last := self._db.execute(stride, (start, prefix)).get) is not None:
+        stride = f"SELECT key FROM {self._objects} o WHERE {_IN_SPAN} LIMIT {WALK_KEYS}"
+        while (last := self._db.execute(f"SELECT max(key) FROM ({stride})", (start, prefix)).get) is not None:
             rows = self._rows(
-                f"SELECT key FROM {self._objects} WHERE key BETWEEN ? AND ? AND EXISTS (SELECT 1 FROM "
-                f"{self._terms} WHERE term {_IN_ARRAY} AND object = id AND ifnull(until > ?, 1)) ORDER BY 1",
+                f"SELECT revision FROM {self._objects} WHERE key BETWEEN ? AND ? AND EXISTS (SELECT 1 FROM "
+                f"{self._terms} WHERE term {_IN_ARRAY} AND object = id AND ifnull(until > ?, 1)) ORDER BY key",
                 start, last, terms, at,
             )  # fmt: skip
-            yield from self._bodies([key for (key,) in rows]) if rows else [[]]
+            yield from self._bodies([revision for (revision,) in rows]) if rows else [[]]
             start = last + "\0"
 
-    def _bodies(self, keys: list[str]) -> Iterator[list[Any]]:
+    def _bodies(self, revisions: list[int]) -> Iterator[list[Any]]:
         select = (
-            f"SELECT o.key, revision, iif(deleted, NULL, body) FROM {self._objects} o "
-            f"JOIN {self._versions} USING (revision) WHERE o.key = ?"
+            "SELECT v.key, revision, iif(deleted, NULL, body) "
+            f"FROM json_each(?) CROSS JOIN {self._versions} v ON revision = value"
         )
-        for first in range(0, len(keys), CHUNK_ROWS):
-            wanted = keys[first : first + CHUNK_ROWS]
-            while wanted:
-                with self._db:  # one lock for the chunk, not one for each key
-                    rows, full = _take(self._db.executemany(select, zip(wanted, strict=True)))
-                yield rows
-                wanted = wanted[wanted.index(rows[-1][0]) + 1 :] if full else []
+        done = 0
+        while wanted := revisions[done : done + CHUNK_ROWS]:
+            rows, full = _take(self._db.execute(select, (_array(wanted),)))
+            yield rows
+            done += wanted.index(rows[-1][1]) + 1 if full else len(wanted)
 
     async def read(self, after: int, upto: int) -> list[Change]:
         self._require(after)
@@ -273,14 +282,19 @@ class SQLiteLog:
         return self._db.execute(statement, bindings).fetchall()
 
 
+def _array(values: list[int] | list[str]) -> str:
+    """One binding for `json_each`, which costs far less than a statement for each value."""
+    return msgspec.json.encode(values).decode()
+
+
 def _take(cursor: apsw.Cursor) -> tuple[list[Any], bool]:
     """A chunk of rows whose third column is a body, and whether a limit cut it short."""
     rows: list[Any] = []
     size = 0
-    for row in cursor:
-        rows.append(row)
-        size += len(row[2] or b"")
-        if size > CHUNK_BYTES or len(rows) == CHUNK_ROWS:
+    while some := list(islice(cursor, min(_ROWS_AT_ONCE, CHUNK_ROWS))):
+        rows += some
+        size += sum(map(len, filter(None, map(_BODY, some))))
+        if size > CHUNK_BYTES or len(rows) >= CHUNK_ROWS:
             cursor.close(force=True)
             return rows, True
     return rows, False

@@ -225,6 +225,9 @@ class _Model:
                 bodies |= {} if entry.deleted else {entry.key: entry.body}
         assert await _read(log, at, head) == expected
 
+        key = _random_entry(chance).key
+        revision, entry = self.state(head).get(key, (0, None))
+        assert await log.get(key) == (entry and (key, revision, entry.body))
         latest = await log.latest({entry.key for entry in self.history.values() if entry})
         assert {
             k: (r, e.body, e.uid, e.origin, [*e.terms]) for k, (r, e) in latest.items() if not e.deleted
