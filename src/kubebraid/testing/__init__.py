@@ -1,4 +1,4 @@
-"""Real throwaway Kubernetes API servers, for tests and demos."""
+"""Real throwaway Kubernetes API servers and an in-memory fleet, for tests and demos."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING
@@ -6,15 +6,17 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from kubebraid.testing.binaries import BinaryNotFound, find_binary
     from kubebraid.testing.cluster import Cluster
+    from kubebraid.testing.fake import FakeFleet
     from kubebraid.testing.plane import ControlPlane
     from kubebraid.testing.processes import StartupError
 
-__all__ = ["BinaryNotFound", "Cluster", "ControlPlane", "StartupError", "find_binary"]
+__all__ = ["BinaryNotFound", "Cluster", "ControlPlane", "FakeFleet", "StartupError", "find_binary"]
 
 _MODULES = {
     "BinaryNotFound": "binaries",
     "find_binary": "binaries",
     "Cluster": "cluster",
+    "FakeFleet": "fake",
     "ControlPlane": "plane",
     "StartupError": "processes",
 }

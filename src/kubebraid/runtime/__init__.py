@@ -1,0 +1,1 @@
+"""The library: informers, clients and controllers for many clusters. Import its names from `kubebraid`."""

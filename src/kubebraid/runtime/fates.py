@@ -1,0 +1,67 @@
+"""Telling a deletion from an object that left a selector, which an API server reports alike."""
+
+import asyncio
+import re
+from collections.abc import Sequence
+from typing import Any
+
+import msgspec
+
+from kubebraid.client.errors import Unreachable
+from kubebraid.client.listwatch import Source
+from kubebraid.kube.status import ApiError
+from kubebraid.runtime.endpoint import Endpoint
+from kubebraid.runtime.errors import log
+from kubebraid.runtime.events import Reason
+from kubebraid.runtime.objects import Object
+
+_CONCURRENCY = 8
+# The cluster's later events wait for the answer, in seconds.
+_PATIENCE = 10.0
+
+
+class _Uid(msgspec.Struct):
+    uid: str = ""
+
+
+class _Item(msgspec.Struct):
+    metadata: _Uid
+
+
+class _List(msgspec.Struct):
+    items: list[_Item] | None
+
+
+async def find_reasons(endpoint: Endpoint, objects: Sequence[Object[Any]]) -> list[Reason]:
+    """`DELETED` for each object that the server confirms is gone. No answer confirms nothing."""
+    reasons = [Reason.UNSELECTED] * len(objects)
+    waiting = list(enumerate(objects))
+
+    async def ask() -> None:
+        while waiting:
+            position, each = waiting.pop()
+            try:
+                if _finished(each) or not await _exists(endpoint, each):
+                    reasons[position] = Reason.DELETED
+            except (ApiError, Unreachable, msgspec.DecodeError) as error:
+                log.warning("cannot tell whether %r was deleted: %s", each, error)
+                waiting.clear()
+
+    await asyncio.gather(*(ask() for _ in range(min(_CONCURRENCY, len(objects)))))
+    return reasons
+
+
+def _finished(last: Object[Any]) -> bool:
+    return last.metadata.get("deletionGracePeriodSeconds") == 0 and not last.finalizers
+
+
+async def _exists(endpoint: Endpoint, last: Object[Any]) -> bool:
+    # A list, since an informer may have no right to get.
+    name = re.sub(r"[\\,=]", r"\\\g<0>", last.name)
+    source = Source(last.resource, last.namespace, fields=f"metadata.name={name}", metadata_only=True)
+    reply = await endpoint.api.request(
+        "GET", source.path, params=source.params, headers=source.headers("List"), timeout=_PATIENCE
+    )
+    return any(
+        item.metadata.uid == last.uid for item in msgspec.json.decode(reply.body, type=_List).items or ()
+    )
