@@ -19,12 +19,12 @@ from kubebraid.store.sqlite_log import SQLiteLog
 
 FORMAT_VERSION = 1
 _APPLICATION_ID = int.from_bytes(b"kbrd")
-_CACHE_KIB = 32 << 10
+_CACHE_KIB = 8 << 10  # a larger one measured no faster for queries, and slower for commits
 _STATEMENTS = 1000
 
 # In 4 KiB pages. Past the first a checkpoint starts beside the writer; past the second the writer waits.
-CHECKPOINT_PAGES = 2000
-MAX_WAL_PAGES = 4000
+CHECKPOINT_PAGES = 3000
+MAX_WAL_PAGES = 4500
 
 _SCHEMA = f"""
     CREATE TABLE logs (id INTEGER PRIMARY KEY AUTOINCREMENT, name TEXT NOT NULL UNIQUE, floor INT NOT NULL);
@@ -106,8 +106,9 @@ class SQLiteStore:
 
     async def append(self, batches: Mapping[str, Batch]) -> dict[str, int]:
         async with self._writing:
-            if self._wal_pages > MAX_WAL_PAGES:
-                # The WAL starts over only after a checkpoint that no write has overtaken.
+            if self._wal_pages > MAX_WAL_PAGES or (self._checkpoint and self._checkpoint.done()):
+                # The WAL starts over only after a checkpoint that no write has overtaken. This second one
+                # has little left to do.
                 await self._finish_checkpoint()
                 self._start_checkpoint()
                 await self._finish_checkpoint()
@@ -124,17 +125,14 @@ class SQLiteStore:
         self._resources.close()
 
     def _committed(self, _db: apsw.Connection, _name: str, wal_pages: int) -> int:
-        crossed = wal_pages // CHECKPOINT_PAGES > self._wal_pages // CHECKPOINT_PAGES
         self._wal_pages = wal_pages
-        if crossed:
+        if wal_pages > CHECKPOINT_PAGES:
             self._start_checkpoint()
         return apsw.SQLITE_OK
 
     def _start_checkpoint(self) -> None:
-        if not self._checkpoint or self._checkpoint.done():
+        if not self._checkpoint:
             self._checkpoint = asyncio.get_running_loop().run_in_executor(None, self._run_checkpoint)
-            # One that fails unobserved is tried again, and observed, when the WAL reaches its limit.
-            self._checkpoint.add_done_callback(asyncio.Future.exception)
 
     def _run_checkpoint(self) -> None:
         assert self._checkpointer
@@ -142,8 +140,10 @@ class SQLiteStore:
             self._checkpointer.wal_checkpoint(mode=apsw.SQLITE_CHECKPOINT_PASSIVE)
 
     async def _finish_checkpoint(self) -> None:
-        if self._checkpoint and not self._checkpoint.done():
-            await asyncio.shield(self._checkpoint)
+        if checkpoint := self._checkpoint:
+            await asyncio.wait([checkpoint])
+            self._checkpoint = None
+            checkpoint.result()
 
     @contextmanager
     def _transaction(self) -> Iterator[None]:

@@ -105,7 +105,7 @@ class SQLiteLog:
         if batch.entries:
             self._append_entries(batch.entries, first)
         self._db.executemany(
-            f"INSERT INTO notes VALUES ({self._number}, ?, ?) ON CONFLICT DO UPDATE SET value = excluded.value",
+            f"INSERT INTO notes VALUES ({self._number}, ?1, ?2) ON CONFLICT DO UPDATE SET value = ?2",
             [note for note in batch.notes.items() if note[1] is not None],
         )
         if removed := [(key,) for key, value in batch.notes.items() if value is None]:
@@ -222,7 +222,8 @@ class SQLiteLog:
         while (last := self._db.execute(f"SELECT max(key) FROM ({stride})", (start, prefix)).get) is not None:
             rows = self._rows(
                 f"SELECT revision FROM {self._objects} WHERE key BETWEEN ? AND ? AND EXISTS (SELECT 1 FROM "
-                f"{self._terms} WHERE term {_IN_ARRAY} AND object = id AND ifnull(until > ?, 1)) ORDER BY key",
+                f"{self._terms} WHERE term {_IN_ARRAY} AND object = id AND ifnull(until > ?, 1)) "
+                "ORDER BY key",
                 start, last, terms, at,
             )  # fmt: skip
             yield from self._bodies([revision for (revision,) in rows]) if rows else [[]]
