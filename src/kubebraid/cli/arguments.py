@@ -4,22 +4,13 @@ import argparse
 import os
 from pathlib import Path
 
+from kubebraid.cli.options import address, path
+
 
 def default_data_dir() -> Path:
     if chosen := os.environ.get("KUBEBRAID_DATA_DIR"):
         return Path(chosen)
     return Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local" / "state") / "kubebraid"
-
-
-def _path(text: str) -> Path:
-    return Path(text).expanduser()
-
-
-def _address(text: str) -> tuple[str, int]:
-    host, colon, port = text.rpartition(":")
-    if not (colon and port.isdecimal() and int(port) < 1 << 16):
-        raise argparse.ArgumentTypeError(f"{text!r} is not HOST:PORT")
-    return host.strip("[]") or "127.0.0.1", int(port)
 
 
 def parser() -> argparse.ArgumentParser:
@@ -33,7 +24,7 @@ def parser() -> argparse.ArgumentParser:
 
     serve = command("serve", "mirror the clusters of a kubeconfig, and serve them as one")
     serve.add_argument(
-        "--kubeconfig", type=_path, action="append", default=[], metavar="FILE",
+        "--kubeconfig", type=path, action="append", default=[], metavar="FILE",
         help="the clusters to mirror; several are merged (default: as kubectl)",
     )  # fmt: skip
     serve.add_argument(
@@ -46,12 +37,12 @@ def parser() -> argparse.ArgumentParser:
         "'default' is the usual workloads, services, nodes and volumes",
     )  # fmt: skip
     serve.add_argument(
-        "--config", type=_path, metavar="FILE", help="restrictions, and clusters' names and labels"
+        "--config", type=path, metavar="FILE", help="restrictions, and clusters' names and labels"
     )
     _add_data_dir(serve)
     serve.add_argument(
         "--listen",
-        type=_address,
+        type=address,
         metavar="HOST:PORT",
         help="(default: 127.0.0.1, on the same port as last time)",
     )
@@ -77,12 +68,10 @@ def parser() -> argparse.ArgumentParser:
 
 def _add_data_dir(command: argparse.ArgumentParser) -> None:
     command.add_argument(
-        "--data-dir", type=_path, metavar="DIR", help="the hub's folder (default: ~/.local/state/kubebraid)"
+        "--data-dir", type=path, metavar="DIR", help="the hub's folder (default: ~/.local/state/kubebraid)"
     )
 
 
 def _add_hub_options(command: argparse.ArgumentParser) -> None:
-    command.add_argument(
-        "--kubeconfig", type=_path, metavar="FILE", help="a hub's (default: the local hub's)"
-    )
+    command.add_argument("--kubeconfig", type=path, metavar="FILE", help="a hub's (default: the local hub's)")
     _add_data_dir(command)

@@ -6,7 +6,8 @@ import signal
 from concurrent.futures import ThreadPoolExecutor
 
 from kubebraid.cli import CommandError, terminal
-from kubebraid.cli.serve import run_until_signalled, running_hub
+from kubebraid.cli.process import run_until_signalled
+from kubebraid.cli.serve import HUB_ERRORS, running_hub
 from kubebraid.hub.config import DEFAULT
 from kubebraid.hub.sources import Sources
 from kubebraid.server.home import LOOPBACK
@@ -21,7 +22,7 @@ def run(options: argparse.Namespace) -> int:
             print(f"Starting three real API servers: {', '.join(demo.CLUSTERS)} ...", flush=True)
             with ThreadPoolExecutor() as threads:
                 list(threads.map(demo.populate, plane.start(*demo.CLUSTERS)))
-            return run_until_signalled(_serve(plane, str(kubectl.parent)))
+            return run_until_signalled(_serve(plane, str(kubectl.parent)), HUB_ERRORS)
     except (BinaryNotFound, StartupError) as error:
         raise CommandError(error) from None
 

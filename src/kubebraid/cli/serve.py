@@ -3,20 +3,15 @@
 import argparse
 import asyncio
 import gc
-import logging
-import resource
 import shlex
-import signal
 import sys
-from collections.abc import AsyncIterator, Coroutine
+from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager, closing, suppress
 from pathlib import Path
-from typing import Any
-
-import uvloop
 
 from kubebraid.cli import CommandError, terminal
 from kubebraid.cli.arguments import default_data_dir
+from kubebraid.cli.process import run_until_signalled
 from kubebraid.hub.config import parse_duration
 from kubebraid.hub.config_file import ConfigError
 from kubebraid.hub.hub import Hub
@@ -26,13 +21,8 @@ from kubebraid.server.home import LOOPBACK, Home, HomeError
 from kubebraid.store import open_store
 from kubebraid.store.contract import StoreError
 
-log = logging.getLogger(__name__)
+HUB_ERRORS = (ConfigError, HomeError, StoreError)
 
-# Each watch, on either side, takes a file descriptor. macOS refuses more than the last of these.
-_OPEN_FILES = (1 << 20, 1 << 16, 10240)
-# Kubernetes allows JSON nested 10,000 deep, and one such object must not stop a mirror.
-_RECURSION_LIMIT = 11000
-_GC_THRESHOLD = 20000
 _KUBECONFIG_SECONDS = 0.5
 
 
@@ -63,25 +53,7 @@ def run(options: argparse.Namespace) -> int:
             await terminal.show_first_sync(hub)
             await asyncio.Event().wait()
 
-    return run_until_signalled(serve())
-
-
-def run_until_signalled(work: Coroutine[Any, Any, None]) -> int:
-    async def main() -> None:
-        task = asyncio.create_task(work)
-        for number in signal.SIGINT, signal.SIGTERM, signal.SIGHUP:
-            if signal.getsignal(number) is not signal.SIG_IGN:  # as under nohup
-                asyncio.get_running_loop().add_signal_handler(number, task.cancel)
-        with suppress(asyncio.CancelledError):
-            await task
-
-    terminal.start_logging()
-    _prepare_process()
-    try:
-        uvloop.run(main())
-    except* (ConfigError, HomeError, StoreError, OSError) as errors:
-        raise CommandError(errors.exceptions[0]) from None
-    return 0
+    return run_until_signalled(serve(), HUB_ERRORS)
 
 
 @asynccontextmanager
@@ -111,19 +83,3 @@ async def _keep_kubeconfig(hub: Hub, home: Home) -> None:
             with suppress(OSError):  # the store reports a full disk, and this is tried again
                 home.write_kubeconfig(hub.members)
                 written = set(hub.members)
-
-
-def _prepare_process() -> None:
-    sys.setrecursionlimit(_RECURSION_LIMIT)
-    gc.set_threshold(_GC_THRESHOLD)
-    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-    for wanted in _OPEN_FILES:
-        with suppress(ValueError, OSError):
-            limit = max(soft, wanted if hard == resource.RLIM_INFINITY else min(wanted, hard))
-            resource.setrlimit(resource.RLIMIT_NOFILE, (limit, hard))
-            soft = limit
-            break
-    if soft < _OPEN_FILES[-1]:
-        log.warning(
-            "cannot raise the limit of %d open files, and each watch takes one: see `ulimit -Hn`", soft
-        )

@@ -17,18 +17,6 @@ log = logging.getLogger(__name__)
 _REFRESH_SECONDS = 0.1
 
 
-class _Stderr(logging.Handler):
-    """Looks up `sys.stderr` each time, since a progress display replaces it."""
-
-    def emit(self, record: logging.LogRecord) -> None:
-        print(self.format(record), file=sys.stderr, flush=True)
-
-
-def start_logging() -> None:
-    logging.basicConfig(format="%(asctime)s %(message)s", datefmt="%X", handlers=[_Stderr()])
-    logging.getLogger("kubebraid").setLevel(logging.INFO)
-
-
 def confirm(groups: list[list[Context]]) -> None:
     """A kubeconfig often holds clusters, and logins, that its owner would not want touched."""
     print(f"kubebraid will connect to {len(groups)} cluster{'s' * (len(groups) != 1)}, and only read:\n")
