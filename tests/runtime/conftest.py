@@ -9,6 +9,7 @@ import pytest
 
 from kubebraid import AlreadyExists, Fleet, Ref, UnknownResource
 from kubebraid.testing import FakeFleet
+from tests.hubs import Hub, eventually
 from tests.runtime.support import WIDGETS, WIDGETS_CRD
 
 
@@ -75,6 +76,23 @@ async def real(kubeconfig):
         yield await furnish("real", fleet)
 
 
-@pytest.fixture(params=["fake", "real"])
+@pytest.fixture(scope="session")
+def hub(kubeconfig, clusters):
+    for cluster in clusters[:2]:
+        with contextlib.suppress(AlreadyExists):
+            cluster.request("POST", "/apis/apiextensions.k8s.io/v1/customresourcedefinitions", WIDGETS_CRD)
+        eventually(lambda cluster=cluster: WIDGETS in cluster.kubectl("api-resources", "-o", "name"))
+    mirrored = [f"--resource={name}" for name in ("configmaps", "clusterroles", "leases", WIDGETS)]
+    with Hub(kubeconfig.with_name("hub"), kubeconfig, *mirrored) as running:
+        yield running.wait_synced()
+
+
+@pytest.fixture
+async def through_hub(hub, kubeconfig):
+    async with Fleet.connect(hub.kubeconfig, direct=kubeconfig) as fleet:
+        yield await furnish("hub", fleet)
+
+
+@pytest.fixture(params=["fake", "real", "through_hub"])
 def world(request):
     return request.getfixturevalue(request.param)
