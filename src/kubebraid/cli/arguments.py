@@ -4,6 +4,7 @@ import argparse
 import os
 from pathlib import Path
 
+from kubebraid.cli import node_delay_options
 from kubebraid.cli.options import address, path
 
 
@@ -63,6 +64,10 @@ def parser() -> argparse.ArgumentParser:
     forget = command("forget", "remove a cluster that has left the kubeconfig, without waiting an hour")
     forget.add_argument("name", metavar="NAME")
     _add_hub_options(forget)
+
+    node_delay_options.add(
+        command("node-delays", "give each Node its turn, so that its agent watches no other")
+    )
     return root
 
 

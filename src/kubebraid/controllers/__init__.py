@@ -1,0 +1,1 @@
+"""The controllers that ship, written on the public library alone."""
