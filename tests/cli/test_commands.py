@@ -120,13 +120,17 @@ def test_a_hub_that_cannot_start_says_why_in_one_line(clusters, tmp_path, argume
     assert (tmp_path / "members").read_bytes() == members
 
 
-def test_the_demos_commands_work_and_ctrl_c_leaves_nothing():
+def test_the_commands_of_the_demo_and_the_manual_work_and_ctrl_c_leaves_nothing(pytestconfig):
     with terminal("demo") as (process, shows):
         screen = shows("Ctrl-C ends")
         kubeconfig, binaries = re.search(r'export KUBECONFIG=(\S+) PATH="\$PATH":(\S+)', screen).groups()
         commands = re.findall(r"^  kubectl (.*)\r$", screen, re.MULTILINE)
         assert len(commands) > 5
-        for command in commands:
+        for page in "README.md", "docs/api.md":
+            commands += re.findall(
+                r"^kubectl ([^#\n]*)", (pytestconfig.rootpath / page).read_text(), re.MULTILINE
+            )
+        for command in dict.fromkeys(map(str.strip, commands)):
             kubectl = [
                 f"{binaries}/kubectl",
                 *shlex.split(command.replace(" -w", " -w --request-timeout=2s")),
@@ -135,7 +139,7 @@ def test_the_demos_commands_work_and_ctrl_c_leaves_nothing():
             result = subprocess.run(
                 kubectl, env=environment, capture_output=True, text=True, timeout=PATIENCE
             )
-            assert len(result.stdout.splitlines()) > 2, (command, result.stderr)
+            assert len(result.stdout.splitlines()) > 1, (command, result.stderr)
         children = psutil.Process(process.pid).children(recursive=True)
         assert len(children) >= 4
         os.killpg(process.pid, signal.SIGINT)

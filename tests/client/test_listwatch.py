@@ -91,7 +91,16 @@ async def test_an_expired_continue_token_starts_the_list_over_with_larger_pages(
 async def test_pages_are_sized_in_bytes(lab):
     huge = thing(1) | {"data": "x" * 1_000_000}
     queries, _ = await play(lab, [page(5, huge, token="t"), page(5, thing(2), token="u"), page(5)], "5")
-    assert [query["limit"] for query in queries] == ["100", "4", "5000"]
+    assert [query["limit"] for query in queries] == ["100", "4", "32"]
+
+
+async def test_an_object_nested_past_any_limit_is_cut_off_and_its_neighbours_are_read(lab):
+    deep = b'{"metadata":{"resourceVersion":"6"},"text":"]\\"[","deep":%b}' % (b"[" * 50_000 + b"]" * 50_000)
+    listed = web.Response(body=b'{"metadata":{"resourceVersion":"5"},"items":[%b,{}]}' % deep)
+    _, steps = await play(lab, [listed, [b'{"type":"ADDED","object":%b}\n' % deep]], "6")
+    assert names(steps) == "Relisting 2 Listed Watching Changes"
+    assert steps[-1].events[0].object["text"] == ']"['
+    assert "nested too deeply" in json.dumps(steps[-1].events[0].object["deep"])
 
 
 async def test_retry_after_is_obeyed(lab):

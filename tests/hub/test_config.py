@@ -68,6 +68,7 @@ def test_a_file_reads_the_same_however_it_was_saved(read):
     ):
         assert read(saved) == read(SAMPLE)
     as_json = json.dumps({"resources": [{"name": "pods", "metadataOnly": True}]}, indent="\t")
+    assert read(json.dumps({"clusters": [{"context": "🚀"}]})).clusters[0].context == "🚀"
     assert read(as_json) == Config((Rule("pods", metadata_only=True),))
 
 
@@ -90,7 +91,7 @@ def test_a_file_reads_the_same_however_it_was_saved(read):
         ("resources:\n- name: po\n  prune: [a..b]", ":3: prune: 'a..b' is not a path"),
         (
             "resources:\n- name: po\n  prune: [metadata]",
-            ":3: prune: metadata is part of an object's identity",
+            ":3: prune: metadata is needed to identify",
         ),
         ("resources:\n- name: po\n  namespaces: [a/b]", ":3: namespaces: 'a/b' is not a valid namespace"),
         (
@@ -103,13 +104,16 @@ def test_a_file_reads_the_same_however_it_was_saved(read):
             "clusters: [{context: a, name: x}, {context: b, name: x}]",
             ":1: clusters: two entries have the name",
         ),
+        ("\nresources:\n- pods, nodes", ":2: resources: 'pods, nodes' is not one resource's name"),
+        ("resources:\n\t- pods", ":2: YAML is indented with spaces"),
+        ("retention: !!bool maybe", ": cannot be read"),
         ("retention: 24", ":1: retention: '24' is not a duration"),
         ("exclude: [a]\nexclude: [b]", ":2: 'exclude' is given twice"),
         ("resources:\n- *.argoproj.io", ":2: a glob that starts with * needs quotes"),
         ("resources: [a\n", ":2: expected ',' or ']'"),
         ("- pods", ":1: the file: expected `mapping`, got `list`"),
         ("# nothing yet", ": the file is empty"),
-        (b"resources: [\xff]", ": unacceptable character"),
+        (b"resources: [\xff]", ": cannot be read: unacceptable character"),
     ],
 )
 def test_a_mistake_is_named_with_its_line(read, content, message):

@@ -81,7 +81,7 @@ def test_a_cluster_keeps_its_name_until_the_config_changes_it(scene, clusters, n
     }
     scene.configure(resources=["configmaps"], clusters=[{"context": "renamed", "name": "prod"}])
     eventually(lambda: hub.names(maps(namespace)) == [f"{namespace}/a@prod"])
-    assert list(hub.members()) == ["prod", "shop-us-east-1"]
+    eventually(lambda: list(hub.members()) == ["prod", "shop-us-east-1"])
 
 
 def test_relabelling_a_cluster_expires_only_watches_that_select_by_cluster_label(scene, clusters, namespace):

@@ -127,23 +127,28 @@ def test_a_relist_emits_only_the_difference(scene, clusters, namespace):
     assert events[1]["object"]["metadata"]["uid"] != events[2]["object"]["metadata"]["uid"]
 
 
-@pytest.mark.parametrize("writes_after", [0, 40], ids=["still behind the cursor", "already past the cursor"])
-def test_the_mirror_follows_a_member_back_to_its_backup(scene, writes_after):
+@pytest.mark.parametrize(
+    ("writes_after", "hub_is_down"),
+    [(0, False), (40, False), (40, True)],
+    ids=["still behind the cursor", "already past the cursor", "while the hub was down"],
+)
+def test_the_mirror_follows_a_member_back_to_its_backup(scene, writes_after, hub_is_down):
     with ControlPlane() as plane:
         [cluster] = plane.start("one")
         relay = scene.relay(cluster)
         add_map(cluster, "default", "kept", {"v": "old"})
         backup = plane.snapshot()
-        hub = scene.hub(context(cluster, url=relay.url)).wait_synced()
+        tuning = {"hub.follower.RESTART_AUDIT_SECONDS": (1, 2)}
+        hub = scene.hub(context(cluster, url=relay.url), tuning=tuning).wait_synced()
         for number in range(20):
             cluster.request("PATCH", f"{maps('default')}/kept", {"data": {"v": str(number)}})
         add_map(cluster, "default", "lost")
         eventually(lambda: len(hub.names(maps("default"))) == 2)
-        relay.down()
+        hub.stop() if hub_is_down else relay.down()
         plane.restore(backup)
         for number in range(writes_after):
             relabel(cluster, "/api/v1/namespaces/default", number=str(number))
-        relay.up()
+        hub.start() if hub_is_down else relay.up()
         eventually(
             lambda: (
                 [item["data"] for item in hub.get(maps("default"))["items"] if "data" in item]

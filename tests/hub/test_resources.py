@@ -1,7 +1,9 @@
 """What is mirrored: CRDs that come and go, versions, restrictions, permissions and Secrets."""
 
 import base64
+from contextlib import closing
 
+import apsw
 import pytest
 
 from tests.hubs import METADATA_LIST, TABLE, eventually, summary
@@ -119,6 +121,7 @@ def test_restrictions_apply_at_the_source_are_stated_and_can_change(scene, clust
     assert "app=web,metadata.name!=b" in answer.warnings
     assert f"prod (only in {namespace})" in answer.warnings
     assert hub.ask(pods("default")).status == 503
+    assert hub.ask(pods(namespace), fieldSelector="status.phase=Pending").status == 400
     view = f"/clusters/prod{pods(namespace)}"
     assert [hub.ask(f"{view}/{name}", headers=LIVE).status for name in "acz"] == [200, 403, 404]
     assert hub.ask(f"/clusters/prod{pods('default')}", headers=LIVE).status == 403
@@ -163,6 +166,29 @@ def test_what_is_forbidden_is_reported_while_the_rest_goes_on(scene, clusters, n
         assert summary(watch.take(2)) == [("ADDED", f"{namespace}/{name}@dev") for name in "ab"]
 
 
+def test_a_confined_user_who_switches_namespace_leaves_nothing_frozen(scene, clusters, namespace):
+    dev = clusters[2]
+    for each in namespace, "kube-public":
+        user = {"token": dev.token_for(namespace, ["configmaps"], each)}
+    add_map(dev, namespace, "a")
+    hub = scene.hub(context(dev, user=user, namespace=namespace))
+    eventually(lambda: served(hub, "/api/v1/configmaps") == ["a"])
+    scene.use(context(dev, user=user, namespace="kube-public"))
+    eventually(lambda: served(hub, "/api/v1/configmaps") == [])
+
+
+def test_narrowing_needs_no_member_and_may_leave_no_namespace(scene, clusters, namespace):
+    relay = scene.relay(clusters[0])
+    add_map(clusters[0], namespace, "a")
+    hub = scene.hub(context(clusters[0], url=relay.url), context(clusters[1])).wait_synced()
+    relay.down()
+    eventually(lambda: hub.condition("prod", "Ready")["status"] == "False")
+    limits = [{"context": "staging", "namespaces": ["default"]}]
+    scene.configure(resources=[{"name": "cm", "namespaces": [namespace]}], clusters=limits)
+    eventually(lambda: served(hub, "/api/v1/configmaps") == ["a"])
+    assert "staging (in no namespace" in hub.ask("/api/v1/configmaps").warnings
+
+
 def test_secret_values_go_nowhere_unless_the_config_says_so(scene, clusters, namespace):
     value = base64.b64encode(namespace.encode() * 2).decode()
     manifest = (
@@ -189,7 +215,11 @@ def test_secret_values_go_nowhere_unless_the_config_says_so(scene, clusters, nam
     scene.configure(resources=[{"name": "secrets", "secretValues": True}])
     eventually(lambda: hub.ask(path).body.get("data") == {"password": value})
     exact = {"resourceVersion": hub.get(path)["metadata"]["resourceVersion"], "resourceVersionMatch": "Exact"}
-    scene.configure(resources=["secrets"])
+    with closing(apsw.Connection(str(hub.folder / "store.db"))) as backup, backup:
+        backup.execute("SELECT * FROM logs").fetchall()  # a reader keeps the old pages from being erased
+        scene.configure(resources=["secrets"])
+        eventually(lambda: "locked" in hub.log)
+        assert hub.ask(path).status == 404
     eventually(redacted)
     assert hub.ask("/api/v1/secrets", **exact).status == 410
     assert value not in hub.log

@@ -245,6 +245,19 @@ def test_a_live_read_has_the_members_own_version(fleet, clusters, namespace):
     assert [item["metadata"] for item in fleet.ask(path, headers=live).body["items"]] == [created["metadata"]]
     assert fleet.ask(f"{path}/b", headers=live).status == 404
     assert fleet.ask(maps(namespace), headers=live).status == 400
+    for params, count in (
+        ({"labelSelector": "cluster.kubebraid.io/env=live"}, 1),
+        ({"labelSelector": f"{CLUSTER}=dev"}, 0),
+        ({"fieldSelector": "metadata.name!=a@dev"}, 1),
+        ({"fieldSelector": "metadata.name!=a"}, 0),
+    ):
+        assert len(fleet.ask(maps(f"{namespace}@prod"), headers=live, **params).body["items"]) == count
+
+
+def test_kubectl_is_told_that_it_may_read_and_not_write(fleet):
+    asked = ["list pods -A", "get /version", "watch nodes", "delete pods", "* *"]
+    answers = [fleet.kubectl("auth", "can-i", *question.split()).stdout.split()[0] for question in asked]
+    assert answers == ["yes", "yes", "yes", "no", "no"]
 
 
 def test_kubectl_follows_pods_in_all_clusters(fleet, clusters, shop):

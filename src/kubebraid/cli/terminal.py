@@ -11,10 +11,12 @@ from kubebraid.client.kubeconfig import Context
 from kubebraid.hub.config import DEFAULT_RESOURCES
 from kubebraid.hub.hub import Hub
 from kubebraid.hub.member import Member
+from kubebraid.kube.fleet import MEMBERS
 
 log = logging.getLogger(__name__)
 
 _REFRESH_SECONDS = 0.1
+_NAMED = 20
 
 
 def confirm(groups: list[list[Context]]) -> None:
@@ -65,6 +67,11 @@ async def show_first_sync(hub: Hub) -> None:
     whole = sum(not m.problem and not any(each.error for each in m.mirrors.values()) for m in members)
     hint = "" if whole == len(members) else "; `kubebraid status` says what is wrong with the rest"
     log.info("%d of %d clusters synced in %.1f s%s", whole, len(members), time.monotonic() - began, hint)
+    names = sorted({each.name for each in hub.catalog.resources()} - {MEMBERS.name})
+    log.info(
+        "mirroring %s; --resource changes that",
+        ", ".join(names) if len(names) <= _NAMED else f"{len(names)} resources",
+    )
     if known := {resource for member in members for resource in member.resources if resource.watchable}:
         for spelling in hub.policy.spellings:
             if spelling not in DEFAULT_RESOURCES and not any(r.answers_to(spelling) for r in known):

@@ -1,6 +1,7 @@
 """List, then watch, for ever: the one loop behind the hub's mirrors and the library's informers."""
 
 import asyncio
+import logging
 import random
 import time
 from collections.abc import AsyncGenerator, AsyncIterable, AsyncIterator, Callable, Hashable
@@ -14,8 +15,11 @@ import msgspec
 from kubebraid.client.backoff import Backoff
 from kubebraid.client.errors import Unreachable
 from kubebraid.client.transport import Transport
+from kubebraid.kube.nesting import MAX_DEPTH, flattened
 from kubebraid.kube.resources import Resource
 from kubebraid.kube.status import ApiError, Expired, parse_error
+
+log = logging.getLogger(__name__)
 
 T = TypeVar("T")
 
@@ -34,6 +38,7 @@ SLOT_PATIENCE = 3.0
 FIRST_PAGE_ITEMS = 100
 PAGE_BYTES = 4 << 20
 MAX_PAGE_ITEMS = 5000
+_GROWTH = 8
 MAX_EVENT_BYTES = 64 << 20
 
 _AS_METADATA = "application/json;as=PartialObjectMetadata{};g=meta.k8s.io;v=v1,application/json"
@@ -119,7 +124,7 @@ class _Versioned(msgspec.Struct):
     metadata: _ListMeta
 
 
-class _List(_Versioned, Generic[T]):
+class ListPage(_Versioned, Generic[T]):
     items: list[T] | None
 
 
@@ -134,7 +139,7 @@ class _Error(msgspec.Struct, tag="ERROR"):
 @cache
 def _decoders(item: Any) -> tuple[msgspec.json.Decoder[Any], msgspec.json.Decoder[Any]]:
     event = Added[item] | Modified[item] | Deleted[item] | _Bookmark | _Error
-    return msgspec.json.Decoder(_List[item]), msgspec.json.Decoder(event)
+    return msgspec.json.Decoder(ListPage[item]), msgspec.json.Decoder(event)
 
 
 class _Slot:
@@ -201,7 +206,7 @@ class ListWatch(Generic[T]):
                 lasted = time.monotonic() - opened
                 if lasted < SHORTEST_WATCH and self._cursor == start:
                     raise Unreachable("the server ends each watch at once")
-                routine = lasted > seconds - WATCH_SLACK
+                routine = lasted > seconds - 1
                 backoff.reset()
             except Expired:
                 self._cursor = ""
@@ -216,14 +221,13 @@ class ListWatch(Generic[T]):
         """One consistent list. Raises ApiError or Unreachable."""
         slot = _Slot(self._slots)
         try:
-            await slot.take()
             yield Relisting()
-            limit, token = FIRST_PAGE_ITEMS * self._page_bytes // PAGE_BYTES, ""
+            limit, token = max(1, FIRST_PAGE_ITEMS * self._page_bytes // PAGE_BYTES), ""
             while True:
                 page, size = await self._page(limit, token, slot)
                 token, cursor, count = page.metadata.token, page.metadata.cursor, len(page.items or ())
                 if page.items:
-                    limit = min(MAX_PAGE_ITEMS, max(1, count * self._page_bytes // size))
+                    limit = min(MAX_PAGE_ITEMS, limit * _GROWTH, max(1, count * self._page_bytes // size))
                     yield Page(page.items)
                     page.items.clear()  # or the consumer's last step would pin it through the next wait
                 if not token:
@@ -235,7 +239,7 @@ class ListWatch(Generic[T]):
         self._cursor = cursor
         yield Listed(cursor)
 
-    async def _page(self, limit: int, token: str, slot: _Slot) -> tuple[_List[T], int]:
+    async def _page(self, limit: int, token: str, slot: _Slot) -> tuple[ListPage[T], int]:
         params = self._source.params | {"limit": str(limit)} | ({"continue": token} if token else {})
         await slot.take()
         patience = asyncio.get_running_loop().call_later(SLOT_PATIENCE, slot.release)
@@ -243,12 +247,15 @@ class ListWatch(Generic[T]):
             reply = await self._api.request(
                 "GET", self._source.path, params=params, headers=self._source.headers("List")
             )
-            return self._page_decoder.decode(reply.body), len(reply.body)
+            return _however_deep(self._page_decoder.decode, reply.body), len(reply.body)
         except Expired:
             # The list outlasted its snapshot. Fewer, larger pages give the next one a better chance.
             self._page_bytes = min(self._page_bytes * 2, PAGE_BYTES * 8)
             raise
-        except (ValueError, RecursionError) as error:
+        except Unreachable:  # perhaps the page was too much for the link, or for the limit on answers
+            self._page_bytes = max(self._page_bytes // 2, PAGE_BYTES // 64)
+            raise
+        except ValueError as error:
             raise Unreachable(f"the server's list cannot be read: {error}") from None
         finally:
             patience.cancel()
@@ -292,7 +299,7 @@ class ListWatch(Generic[T]):
         changes: Changes[T] = Changes([], self._cursor)
         last = error = None
         try:
-            for event in self._event_decoder.decode_lines(lines):
+            for event in _however_deep(self._event_decoder.decode_lines, lines):
                 if type(event) is _Error:
                     error = parse_error(bytes(event.object))
                     break
@@ -301,10 +308,19 @@ class ListWatch(Generic[T]):
                 last = event.object
             if last is not None:
                 changes.cursor = last.metadata.cursor if type(last) is _Versioned else self._version_of(last)
-        except (ValueError, KeyError, RecursionError) as problem:
+        except (ValueError, KeyError) as problem:
             self._cursor = ""  # resuming would only meet the same event again
             raise Unreachable(f"the server's watch event cannot be read: {problem}") from None
         return changes, error
+
+
+def _however_deep(decode: Callable[[bytes], Any], text: bytes) -> Any:
+    """One object that is nested past Python's limit must not keep all the others from being read."""
+    try:
+        return decode(text)
+    except RecursionError:
+        log.warning("an object is nested too deeply to be read whole, and is cut off at %d levels", MAX_DEPTH)
+        return decode(flattened(text))
 
 
 async def _whole_lines(chunks: AsyncIterable[bytes]) -> AsyncIterator[bytes]:

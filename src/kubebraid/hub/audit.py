@@ -16,6 +16,7 @@ from kubebraid.kube.status import ApiError
 
 # How long the watch gets to deliver the changes that the audit's list saw first.
 SETTLE_SECONDS = 5.0
+_AT_ONCE = 16  # looking up a key loads its body, which may be large
 
 
 async def has_drifted(
@@ -30,18 +31,18 @@ async def has_drifted(
     try:
         async with aclosing(lister.list()) as steps:
             async for step in steps:
-                if isinstance(step, Page):
-                    theirs = {
-                        f"{cluster}/{o.metadata.namespace}/{o.metadata.name}": o.metadata for o in step.items
-                    }
-                    ours = await journal.log.latest(theirs)
-                    known = {key: (e.uid, e.origin) for key, (_, e) in ours.items() if not e.deleted}
-                    suspects |= {k for k, m in theirs.items() if known.get(k) != (m.uid, m.resource_version)}
+                items = step.items if isinstance(step, Page) else []
+                for first in range(0, len(items), _AT_ONCE):
+                    some = (item.metadata for item in items[first : first + _AT_ONCE])
+                    theirs = {f"{cluster}/{m.namespace}/{m.name}": (m.uid, m.resource_version) for m in some}
+                    latest = await journal.log.latest(theirs)
+                    ours = {key: (e.uid, e.origin) for key, (_, e) in latest.items() if not e.deleted}
+                    suspects.update(key for key in theirs if ours.get(key) != theirs[key])
                     listed.update(theirs)
     except (ApiError, Unreachable):  # the watch reports trouble, and an audit follows its recovery
         return False
-    async for keys in journal.keys(prefix):
-        suspects |= set(keys) - listed
+    async for sizes in journal.sizes(prefix):
+        suspects.update(key for key in sizes if key not in listed)
     del listed
     if not suspects:
         return False

@@ -37,6 +37,7 @@ class Catalog:
         self._writer = writer
         self._slots = asyncio.Semaphore(CONCURRENT_LISTS)
         self._coverage: Counter[str] = Counter()
+        self._condemned: set[str] = set()  # logs that the store has yet to erase
 
     async def load(self) -> Journal:
         """Open every journal, and return the one of members."""
@@ -55,6 +56,7 @@ class Catalog:
 
     async def arrange(self, members: Mapping[str, Member], policy: Policy) -> None:
         """Give each member the mirrors that the policy and the fleet's versions call for."""
+        await self._erase()
         chosen = {r.id: r for member in members.values() for r in policy.choose(member.resources)}
         names = {resource.name for resource in chosen.values()} - {MEMBERS.name}
         in_use = [name for name, journal in self.journals.items() if journal.resource.name in names]
@@ -74,6 +76,7 @@ class Catalog:
             self._retire(journal)
         for offered in offers.values():
             await self._serve(offered, members, policy)
+            await asyncio.sleep(0)
 
     async def forget(self, member: Member) -> None:
         while member.mirrors:
@@ -83,6 +86,7 @@ class Catalog:
 
     async def drop_unused(self, retention: float) -> None:
         """A resource that is no longer mirrored keeps its log while that holds history worth keeping."""
+        await self._erase()
         for name, journal in list(self.journals.items()):
             if name not in self.served and journal.head < revision_at(time.time() - retention):
                 await self._drop(journal)
@@ -116,22 +120,16 @@ class Catalog:
             await self._mirror(members[name], journal)
 
     async def _mirror(self, member: Member, journal: Journal) -> None:
-        namespaces, fallback = _namespaces(member, journal)
-        mirror = member.mirrors.get(journal.name)
-        if mirror and (mirror.target.rule, mirror.namespaces, mirror.fallback) != (
-            journal.rule,
-            namespaces,
-            fallback,
-        ):
-            await mirror.stop()
-            await self._writer.flush()
-            mirror = None
-        if not mirror:
-            target = Target(member.name, journal, journal.rule, self._writer, self._slots, member.changed)
-            mirror = member.mirrors[journal.name] = Mirror(target, namespaces, fallback)
-            member.changed()
-        if member.api:
-            mirror.start(member.api)
+        namespaces = _namespaces(member, journal)
+        if mirror := member.mirrors.get(journal.name):
+            if (mirror.target.rule, mirror.namespaces, mirror.fallback) == (journal.rule, *namespaces):
+                return
+            await self._stop_mirrors(journal, {member.name: member})
+        followed, fallback = namespaces
+        if ALL_NAMESPACES not in followed:
+            await withdraw(journal, self._writer, member.name, Removal.UNMIRRORED, keep=followed)
+        target = Target(member.name, journal, journal.rule, self._writer, self._slots, member.changed)
+        member.add(Mirror(target, followed, fallback))
 
     async def _stop_mirrors(self, journal: Journal, members: Mapping[str, Member]) -> None:
         for member in members.values():
@@ -151,9 +149,15 @@ class Catalog:
 
     async def _drop(self, journal: Journal) -> None:
         self._retire(journal)
-        await self._writer.flush()
-        await self._store.drop(journal.name)
         del self.journals[journal.name]
+        self._condemned.add(journal.name)
+        await self._erase()
+
+    async def _erase(self) -> None:
+        for name in list(self._condemned):
+            await self._writer.flush()
+            await self._store.drop(name)
+            self._condemned.remove(name)
 
 
 def _namespaces(member: Member, journal: Journal) -> tuple[tuple[str, ...], tuple[str, ...]]:

@@ -16,7 +16,7 @@ _STEP = 1 / 8
 async def compact(store: Store, journals: Mapping[str, Journal], retention: float, max_size: int) -> None:
     while True:
         for journal in list(journals.values()):
-            before = revision_at(time.time() - retention)
+            before = revision_at(max(0, time.time() - retention))
             while not await journal.log.compact(min(before, journal.head)):  # noqa: ASYNC110
                 await asyncio.sleep(0)
         if retention <= SHORTEST_RETENTION or await store.size() <= max_size:

@@ -53,6 +53,7 @@ class Rule(Settings, frozen=True):
     secret_values: bool = False
 
     def __post_init__(self) -> None:
+        check_spelling("name", self.name)
         _check_namespaces(self.namespaces)
         for key, parse, text in (
             ("labelSelector", parse_labels, self.label_selector),
@@ -100,6 +101,9 @@ class Config(Settings, frozen=True):
     max_store_size: str = "8Gi"
 
     def __post_init__(self) -> None:
+        for key, entries in ("resources", self.resources), ("exclude", self.exclude):
+            for entry in entries:
+                check_spelling(key, entry if isinstance(entry, str) else entry.name)
         parse_duration(self.retention)
         parse_size(self.max_store_size)
         names = [cluster.name for cluster in self.clusters if cluster.name]
@@ -170,21 +174,26 @@ def parse_path(text: str) -> tuple[str, ...]:
     path = tuple(step[step.lastindex or 0] for step in steps)
     if "".join(step[0] for step in steps) != text or not path or EVERY_ITEM in (path[0], path[-1]):
         raise ValueError(f"prune: {text!r} is not a path such as spec.containers[].env or a['b.io/c']")
-    if path in (("metadata",), ("metadata", "uid")):
-        raise ValueError(f"prune: {text} is part of an object's identity")
+    if path[:2] in (("metadata",), ("metadata", "uid"), ("metadata", "labels")):
+        raise ValueError(f"prune: {text} is needed to identify and select objects")
     return path
 
 
 def parse_duration(text: str) -> float:
-    if not re.fullmatch(r"(\d+(\.\d+)?[smhd])+", text):
+    if not re.fullmatch(r"(\d{1,9}(\.\d+)?[smhd])+", text):
         raise ValueError(f"retention: {text!r} is not a duration such as 90m, 24h or 7d")
     return sum(float(number) * _SECONDS[unit] for number, unit in re.findall(r"([\d.]+)(.)", text))
 
 
 def parse_size(text: str) -> int:
-    if not (found := re.fullmatch(r"(\d+(?:\.\d+)?) ?([KMGT]i?|)B?", text)):
+    if not (found := re.fullmatch(r"(\d{1,19}(?:\.\d+)?) ?([KMGT]i?|)B?", text)):
         raise ValueError(f"maxStoreSize: {text!r} is not a size such as 500Mi or 8Gi")
     return int(float(found[1]) * _BYTES[found[2]])
+
+
+def check_spelling(key: str, spelling: str) -> None:
+    if not re.fullmatch(r"[-A-Za-z0-9.*?!\[\]]+", spelling):
+        raise ValueError(f"{key}: {spelling!r} is not one resource's name, or a glob such as '*.argoproj.io'")
 
 
 def _check_namespaces(namespaces: tuple[str, ...]) -> None:

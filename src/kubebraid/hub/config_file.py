@@ -13,6 +13,10 @@ from kubebraid.hub.config import ClusterSettings, Config, Rule
 
 MAX_BYTES = 1 << 20
 _SHAPES: dict[str, type[msgspec.Struct]] = {"": Config, "resources": Rule, "clusters": ClusterSettings}
+_HINTS = {
+    "while scanning an alias": "a glob that starts with * needs quotes",
+    "found character '\\t' that cannot start any token": "YAML is indented with spaces, not tabs",
+}
 _TAG = "tag:yaml.org,2002:"
 
 
@@ -26,6 +30,10 @@ class _Loader(yaml.SafeLoader):
     def resolve(self, kind: Any, value: Any, implicit: Any) -> str:
         tag: str = super().resolve(kind, value, implicit)
         return tag if kind is not yaml.ScalarNode or tag in (f"{_TAG}null", f"{_TAG}merge") else f"{_TAG}str"
+
+    def construct_scalar(self, node: Any) -> str:
+        """JSON spells some characters as two escapes, which PyYAML leaves apart."""
+        return str(super().construct_scalar(node)).encode("utf-16", "surrogatepass").decode("utf-16")
 
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
         mapping = super().construct_mapping(node, deep)
@@ -63,11 +71,10 @@ def read_config(path: Path) -> Config:
         raise ConfigError(f"{path}: {error.strerror}") from None
     except yaml.MarkedYAMLError as error:
         line = f":{error.problem_mark.line + 1}" if error.problem_mark else ""
-        alias = error.context == "while scanning an alias"
-        problem = "a glob that starts with * needs quotes" if alias else error.problem
+        problem = _HINTS.get(error.context or "") or _HINTS.get(error.problem or "") or error.problem
         raise ConfigError(one_line(f"{path}{line}: {problem}")) from None
-    except (yaml.YAMLError, ValueError, RecursionError) as error:
-        raise ConfigError(one_line(f"{path}: {error}")) from None
+    except (yaml.YAMLError, ValueError, LookupError, AttributeError, RecursionError) as error:
+        raise ConfigError(one_line(f"{path}: cannot be read: {error}")) from None
     try:
         return msgspec.convert(document, Config, strict=False)
     except msgspec.ValidationError as error:

@@ -41,6 +41,8 @@ def in_grace(member: Member) -> bool:
 def standing(member: Member, resource: Resource, namespace: str = "") -> Standing | None:
     """None if the member has no such resource."""
     mirror = member.mirrors.get(resource.id)
+    if mirror and not mirror.followers:
+        return Standing(State.SYNCED, "in no namespace, as the config's two lists have none in common")
     if mirror and (covered := mirror.covered):
         if ALL_NAMESPACES in covered or namespace in covered:
             left_out = ""

@@ -1,6 +1,6 @@
 """How far each cluster's copy in a journal has come, and taking a cluster out of a journal."""
 
-from collections.abc import Iterable
+from collections.abc import Mapping
 
 import msgspec
 
@@ -45,13 +45,15 @@ async def withdraw(
         return
     # Until the objects are gone, their cursors must say that there is something to withdraw, but no more.
     writer.submit(journal, notes=dict.fromkeys(notes, msgspec.json.encode(Cursor())))
-    async for keys in journal.keys(f"{cluster}/"):
-        await remove(journal, writer, [key for key in keys if key.split("/")[1] not in keep], removal)
+    async for sizes in journal.sizes(f"{cluster}/"):
+        await remove(
+            journal, writer, {k: n for k, n in sizes.items() if k.split("/")[1] not in keep}, removal
+        )
     writer.submit(journal, notes=dict.fromkeys(notes if keep else [*notes, DEFINITION_NOTE + cluster]))
     await writer.flush()
 
 
-async def remove(journal: Journal, writer: Writer, keys: Iterable[str], removal: Removal | None) -> None:
-    for key in keys:
-        writer.submit(journal, [Absence(key, removal)])
+async def remove(journal: Journal, writer: Writer, sizes: Mapping[str, int], removal: Removal | None) -> None:
+    for key, size in sizes.items():
+        writer.submit(journal, [Absence(key, removal, size)])
         await writer.room()

@@ -18,6 +18,7 @@ from msgspec import Raw
 from kubebraid.hub.config import EVERY_ITEM, SECRETS, Rule, parse_path
 from kubebraid.kube.fields import Field, selectable_fields
 from kubebraid.kube.fleet import CLUSTER, REDACTED, REMOVED, Removal
+from kubebraid.kube.nesting import flattened
 from kubebraid.kube.resources import Resource
 
 Item = dict[str, Raw]  # an object, parsed one level deep
@@ -91,6 +92,7 @@ class Absence(msgspec.Struct, gc=False):
 
     key: str
     removal: Removal | None = None
+    size: int = 0  # of its stored body, if known, which deleting it has to load
 
 
 def _metadata(item: Item) -> Item:
@@ -161,8 +163,8 @@ class Intake:
 
         labels = _strings(metadata.get("labels", b"null")) or {}
         terms = list(starmap(label_term, labels.items()))
-        for path, part, read in self._indexed:  # each is read from its own part, not from the whole
-            terms.append(field_term(path, read(_encode({part: content.get(part)}))))
+        for field, part, read in self._indexed:  # each is read from its own part, not from the whole
+            terms.append(field_term(field, read(_encode({part: content.get(part)}))))
         return Observation(key, document, _text(uid), origin, terms)
 
 
@@ -257,7 +259,10 @@ class Content:
 
     def labels(self) -> Mapping[str, str]:
         if self._labels is None:
-            self._labels = _labelled(self.document).metadata.labels or {}
+            try:
+                self._labels = _labelled(self.document).metadata.labels or {}
+            except RecursionError:  # it was within the limit where it came in, on a shallower stack
+                self._labels = _labelled(flattened(self.document)).metadata.labels or {}
         return self._labels
 
     def field(self, field: Field) -> str:

@@ -150,7 +150,7 @@ class Watcher:
                 if self._error:
                     raise self._error
                 return None
-            if self._poked:
+            if self._poked and self._behind is None:  # behind, it may stand between two revisions
                 self._poked = False
                 return []
             if self._behind is None:

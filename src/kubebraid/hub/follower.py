@@ -38,6 +38,8 @@ log = logging.getLogger(__name__)
 
 # A copy is compared with its member's metadata about this often, and also after each outage.
 AUDIT_SECONDS = 3600.0
+# The hub's own restart is such an outage, but would have every copy compared at once, so they spread out.
+RESTART_AUDIT_SECONDS = (15.0, 180.0)
 _DEFINITION_TIMEOUT = 5.0
 _CRDS = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions"
 
@@ -80,14 +82,17 @@ class Follower:
         self._note = cursor_note(target.cluster, namespace)
         # Under a selector, a member reports an object that stops matching as deleted.
         self._removal = Removal.UNMIRRORED if rule.filtered else None
-        self._unseen: set[str] | None = None  # during a list, the keys that it has yet to confirm
+        self._unseen: dict[str, int] | None = None  # during a list: the keys it has yet to confirm
         self._suspect = asyncio.Event()
         self._interrupted = False
 
-        restrictions = msgspec.json.encode(msgspec.structs.replace(rule, name="", namespaces=())).decode()
+        restrictions = msgspec.json.encode(
+            msgspec.structs.replace(rule, name=target.journal.resource.plural, namespaces=())
+        ).decode()
         stored = msgspec.json.decode(target.journal.notes.get(self._note, b"[]"), type=Cursor)
         self._cursor = stored if stored.rule == restrictions else Cursor(restrictions)
 
+        self._audit_in = random.uniform(*RESTART_AUDIT_SECONDS) if self._cursor.version else 0.0
         self.synced = self._cursor.synced  # a whole list is committed
         self.error: ApiError | Unreachable | None = None
         self.heard_at = -math.inf
@@ -120,8 +125,9 @@ class Follower:
     async def _until_drift(self, api: Api) -> None:
         while True:
             with suppress(TimeoutError):
-                async with asyncio.timeout(AUDIT_SECONDS * random.uniform(0.5, 1.5)):
+                async with asyncio.timeout(self._audit_in or AUDIT_SECONDS * random.uniform(0.5, 1.5)):
                     await self._suspect.wait()
+            self._audit_in = 0.0
             self._suspect.clear()
             if self.lost_at == math.inf and await has_drifted(
                 api, self._source, self._journal, self._prefix, self._target.slots
@@ -145,7 +151,8 @@ class Follower:
             case Page(items):
                 unseen = await self._unconfirmed()
                 found = self._read((item, False) for item in items)
-                unseen.difference_update(fact.key for fact in found)
+                for fact in found if unseen else ():
+                    unseen.pop(fact.key, None)
                 self.listed += len(found)
                 self._submit(found, "")
             case Listed(version):
@@ -162,16 +169,18 @@ class Follower:
                 self.fail(error)
                 self.after_failure()
 
-    async def _unconfirmed(self) -> set[str]:
+    async def _unconfirmed(self) -> dict[str, int]:
         if self._unseen is None:
             self.error = None
             await self.before_list()
             await self._writer.flush()
-            self._unseen = {key async for keys in self._journal.keys(self._prefix) for key in keys}
+            self._unseen = {
+                k: n async for sizes in self._journal.sizes(self._prefix) for k, n in sizes.items()
+            }
         return self._unseen
 
     async def _finish_list(self, api: Api, version: str) -> None:
-        gone = sorted(await self._unconfirmed())
+        gone = await self._unconfirmed()
         same_server = self._cursor.server == api.context.server
         self._submit([], "")  # a sweep that is cut short must be followed by a list, not by older events
         await remove(self._journal, self._writer, gone, self._removal if same_server else Removal.UNMIRRORED)

@@ -4,7 +4,7 @@ import asyncio
 import logging
 import time
 import uuid
-from collections.abc import AsyncIterator, Iterable, Mapping
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Mapping
 from contextlib import asynccontextmanager, suppress
 from typing import Self
 
@@ -51,6 +51,7 @@ class Hub:
         self._store = store
         self._sources = sources
         self._reading: Reading
+        self._configured: set[str] = set()  # the members that it names
         self._roster: Journal
         self._reporters: dict[Member, Reporter] = {}
         self._unreported: set[Member] = set()
@@ -72,20 +73,15 @@ class Hub:
         named = self._name(reading)
         async with asyncio.TaskGroup() as group:
             writing = group.create_task(self.writer.run())
-            loops = []
+            loops: list[asyncio.Task[None]] = []
             try:
                 await self._apply(reading, named)
                 await self._arrange()
                 self._report()
                 with suppress(TimeoutError):  # a store that is full can still be read
                     await asyncio.wait_for(self.writer.flush(), POLL_SECONDS)
-                for loop in (
-                    self._follow_sources,
-                    self._keep_arranged,
-                    self._keep_reporting,
-                    self._keep_compact,
-                ):
-                    loops.append(group.create_task(loop()))
+                steps = self._read_sources, self._arrange_when_asked, self._report_soon, self._compact
+                loops += [group.create_task(self._repeat(step)) for step in steps]
                 yield self
             finally:
                 for task in loops:
@@ -126,11 +122,14 @@ class Hub:
             await asyncio.sleep(_SETTLE_SECONDS)
 
     async def forget(self, name: str) -> None:
-        """Remove a member that has left, without waiting out its hour."""
+        """Remove a member that has left, without waiting out its hour. Cancelling does not stop it."""
+        await asyncio.shield(self._forget_if_gone(name))
+
+    async def _forget_if_gone(self, name: str) -> None:
         async with self._changing:
             if not (member := self.members.get(name)):
                 raise NotFound(f"there is no member {name!r}; `kubebraid status` lists them")
-            if member.contexts:
+            if name in self._configured:
                 raise Conflict(
                     f"{name} is still in the kubeconfig, as context {member.record.context!r}, and would "
                     "come straight back: remove it there, or leave it out with --context"
@@ -138,10 +137,8 @@ class Hub:
             await self._forget(member)
 
     def _admit(self, record: Record) -> Member:
-        member = self.members[record.name] = Member(
-            record, self.id, self._unreported.add, self._rearrange.set
-        )
-        self.labels[record.name] = record.labels
+        member = Member(record, self.id, self._unreported.add, self._rearrange.set)
+        self.members[record.name], self.labels[record.name] = member, record.labels
         self._reporters[member] = Reporter(member)
         self._unreported.add(member)
         return member
@@ -153,7 +150,7 @@ class Hub:
             raise ConfigError(str(clash)) from None
 
     async def _apply(self, reading: Reading, named: Mapping[str, Candidate]) -> None:
-        self._reading = reading
+        self._reading, self._configured = reading, set(named)
         self._complain(reading.problem)
         entries = {candidate.contexts[0].cluster_name for candidate in named.values()} - {""}
         for member in [member for name, member in self.members.items() if name not in named]:
@@ -169,11 +166,8 @@ class Hub:
         for name, (contexts, settings) in named.items():
             member = self.members.get(name) or self._admit(Record(name=name, labels=settings.labels))
             record = member.record
-            record.entry, record.left_at, record.namespaces = (
-                contexts[0].cluster_name,
-                None,
-                settings.namespaces,
-            )
+            record.entry, record.left_at = contexts[0].cluster_name, None
+            record.namespaces = settings.namespaces
             record.fallback = tuple(sorted({context.namespace for context in contexts} - {""}))
             if record.labels != settings.labels:
                 record.labels = self.labels[name] = settings.labels
@@ -214,57 +208,59 @@ class Hub:
     async def _arrange(self) -> None:
         self._rearrange.clear()
         discovered = {member for member in self.members.values() if member.discovered}
-        await self.catalog.arrange(self.members, self._reading.policy)
+        try:
+            await self.catalog.arrange(self.members, self._reading.policy)
+        except Exception:
+            self._rearrange.set()
+            raise
         self._unreported |= discovered - self._arranged
         self._arranged = discovered
 
-    def _complain(self, problem: str) -> None:
+    def _complain(self, problem: str, traceback: bool = False) -> None:
         if problem and problem != self._complaint:
-            log.error("%s; going on as before", problem)
+            log.error("%s; going on as before", problem, exc_info=traceback)
         self._complaint = problem
 
-    async def _follow_sources(self) -> None:
+    async def _repeat(self, step: Callable[[], Awaitable[None]]) -> None:
+        """Whatever goes wrong in one of the hub's chores, what it has stays served."""
         while True:
-            await asyncio.sleep(POLL_SECONDS)
-            if self._sources.changed():
-                try:
-                    reading = await asyncio.to_thread(self._sources.read)
-                    async with self._changing:
-                        if reading != self._reading:
-                            await self._apply(reading, self._name(reading))
-                except ConfigError as error:
-                    self._complain(str(error))
-            async with self._changing:
-                for member in list(self.members.values()):
-                    if (left_at := member.record.left_at) and time.time() > left_at + DEPARTURE_SECONDS:
-                        await self._forget(member)
-
-    async def _keep_arranged(self) -> None:
-        while True:
-            await self._rearrange.wait()
             try:
-                async with self._changing:
-                    await self._arrange()
-            except StoreError as error:
-                self._complain(str(error))
-                self._rearrange.set()
+                await step()
+            except Exception as error:
+                self._complain(str(error), traceback=not isinstance(error, ConfigError | StoreError))
                 await asyncio.sleep(POLL_SECONDS)
-            await asyncio.sleep(_SETTLE_SECONDS)
 
-    async def _keep_reporting(self) -> None:
-        while True:
-            await asyncio.sleep(_REPORT_SECONDS)
-            await self.writer.flush()
-            self._report()
+    async def _read_sources(self) -> None:
+        await asyncio.sleep(POLL_SECONDS)
+        async with self._changing:
+            for member in list(self.members.values()):
+                if (left_at := member.record.left_at) and time.time() > left_at + DEPARTURE_SECONDS:
+                    await self._forget(member)
+        if self._sources.changed():
+            reading = await asyncio.to_thread(self._sources.read)
+            async with self._changing:
+                if reading != self._reading:
+                    await self._apply(reading, self._name(reading))
+                self._complain(reading.problem)
 
-    async def _keep_compact(self) -> None:
-        while True:
-            retention = parse_duration(self._reading.config.retention)
-            await asyncio.sleep(min(COMPACT_SECONDS, max(retention, POLL_SECONDS)))
-            try:
-                async with self._changing:
-                    await self.catalog.drop_unused(retention)
-                    max_size = parse_size(self._reading.config.max_store_size)
-                    await compact(self._store, self.catalog.journals, retention, max_size)
-            except StoreError as error:
-                self._complain(str(error))
+    async def _arrange_when_asked(self) -> None:
+        await self._rearrange.wait()
+        async with self._changing:
+            await self._arrange()
+        await asyncio.sleep(_SETTLE_SECONDS)
+
+    async def _report_soon(self) -> None:
+        await asyncio.sleep(_REPORT_SECONDS)
+        await self.writer.flush()
+        self._report()
+
+    async def _compact(self) -> None:
+        await asyncio.sleep(min(COMPACT_SECONDS, max(self._retention, POLL_SECONDS)))
+        async with self._changing:
+            await self.catalog.drop_unused(self._retention)
+            max_size = parse_size(self._reading.config.max_store_size)
+            await compact(self._store, self.catalog.journals, self._retention, max_size)
+
+    @property
+    def _retention(self) -> float:
+        return parse_duration(self._reading.config.retention)

@@ -7,7 +7,7 @@ from typing import Any, Self
 
 import msgspec
 
-from kubebraid.hub.config import Rule
+from kubebraid.hub.config import Rule, parse_path
 from kubebraid.hub.documents import Content
 from kubebraid.hub.feed import FENCE, Feed
 from kubebraid.hub.packing import Packer
@@ -82,7 +82,9 @@ class Journal:
         if self.rule.metadata_only:
             return {}
         custom = definition.selectable_fields if (definition := self.definition(clusters)) else []
-        return selectable_fields(self.resource, [field["jsonPath"] for field in custom])
+        fields = selectable_fields(self.resource, [field["jsonPath"] for field in custom])
+        pruned = tuple(".".join(parse_path(path)) + "." for path in self.rule.prune)
+        return {path: field for path, field in fields.items() if not f"{path}.".startswith(pruned)}
 
     def require_reached(self, revision: int) -> None:
         if revision > self.head:
@@ -118,14 +120,14 @@ class Journal:
             return found
         return (each for each in found if selection.accepts(each[0], Content(each[2])))
 
-    async def keys(self, prefix: str) -> AsyncIterator[list[str]]:
-        """The present keys, for a caller that may take any time over them."""
+    async def sizes(self, prefix: str) -> AsyncIterator[dict[str, int]]:
+        """The present keys and their stored sizes, for a caller that may take any time over them."""
         start = ""
         while True:
             with suppress(Compacted):
                 async for rows in self.log.scan(self.head, [prefix], start):
                     if rows:
                         start = rows[-1][0] + "\0"
-                        yield [row[0] for row in rows]
+                        yield {key: len(body) for key, _, body in rows}
                     await asyncio.sleep(0)
                 return

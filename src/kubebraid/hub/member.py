@@ -92,6 +92,12 @@ class Member:
     def changed(self) -> None:
         self._changed(self)
 
+    def add(self, mirror: Mirror) -> None:
+        self.mirrors[mirror.target.journal.name] = mirror
+        if self.api:
+            mirror.start(self.api)
+        self.changed()
+
     async def use(self, contexts: list[Context]) -> None:
         """Connect through the first of `contexts` that can log in. Given none, disconnect."""
         if contexts == self.contexts:
@@ -113,7 +119,7 @@ class Member:
                 self.record.context, self.record.server = api.context.name, api.context.server
                 try:
                     await self._stay_in_contact(api, backoff)
-                except (ApiError, Unreachable, ValueError) as error:
+                except Exception as error:
                     self._report(error)
                     await self._suspend(self._contact_at)
                     await api.reset()
@@ -137,6 +143,7 @@ class Member:
                 if await discovery.refresh():
                     await self._adopt(api, discovery)
             except (ApiError, Unreachable) as error:
+                discovery.invalidate()
                 # A busy server may miss a heartbeat while it sends a list, or shed it, and still be there.
                 heard = (f.heard_at for mirror in self.mirrors.values() for f in mirror.followers.values())
                 shed = isinstance(error, ApiError) and error.code == 429
@@ -147,9 +154,12 @@ class Member:
                 if self.problem:
                     log.info("%s is reachable", self.name)
                 self.api, self.problem = api, ""
-                self._rearranged()
+                for mirror in self.mirrors.values():
+                    mirror.start(api)
+                self.changed()
+            elif not all(mirror.whole for mirror in self.mirrors.values()):
+                self.changed()  # one may have gone stale
             backoff.reset()
-            self.changed()
             await asyncio.sleep(HEARTBEAT_SECONDS * random.uniform(0.8, 1))
 
     async def _adopt(self, api: Api, discovery: Discovery) -> None:
@@ -176,6 +186,8 @@ class Member:
             problem = f"the server does not answer like Kubernetes: {problem}"
         elif isinstance(error, Unauthorized):
             problem = f"the server rejects the credentials of context {self.record.context!r}"
+        elif not isinstance(error, ApiError | Unreachable):
+            log.exception("the connection to %s crashed", self.name)
         if not self.problem:
             log.warning("%s is unreachable: %s", self.name, problem)
         self.problem = problem

@@ -32,7 +32,7 @@ class Mirror:
         self.fallback = fallback
         self.followers = {namespace: Follower(target, namespace) for namespace in (*namespaces, *fallback)}
         self._task: asyncio.Task[None] | None = None
-        self._falling_back: list[asyncio.Task[None]] = []
+        self._falling_back: asyncio.Task[None] | None = None
 
     @property
     def covered(self) -> list[str]:
@@ -61,14 +61,15 @@ class Mirror:
         return next((one_line(str(f.error)) for f in self.followers.values() if f.error), "")
 
     def start(self, api: Api) -> None:
-        if not self._task:
+        if self.followers and not self._task:
             self._task = asyncio.create_task(self._run(api))
 
     async def stop(self, last_contact: float = -math.inf) -> None:
         if task := self._task:
             task.cancel()
             await asyncio.wait([task])
-            self._task = None
+            if self._task is task:
+                self._task = None
             for follower in self.followers.values():
                 follower.lose(last_contact)
 
@@ -76,15 +77,11 @@ class Mirror:
         target = self.target
         while True:
             try:
-                self._falling_back = []
+                self._falling_back = None
                 async with asyncio.TaskGroup() as group:
                     if whole := self.followers.get(ALL_NAMESPACES):
                         whole.before_list = self._widen
                         whole.after_failure = lambda: self._fall_back(api, group)
-                    else:
-                        await withdraw(
-                            target.journal, target.writer, target.cluster, Removal.UNMIRRORED, self.namespaces
-                        )
                     for namespace in self.namespaces:
                         group.create_task(self.followers[namespace].run(api))
             except Exception:
@@ -96,13 +93,21 @@ class Mirror:
     def _fall_back(self, api: Api, group: asyncio.TaskGroup) -> None:
         whole = self.followers[ALL_NAMESPACES]
         if isinstance(whole.error, Forbidden) and not whole.synced and not self._falling_back:
-            self._falling_back = [group.create_task(self.followers[n].run(api)) for n in self.fallback]
+            self._falling_back = group.create_task(self._follow_fallback(api))
+
+    async def _follow_fallback(self, api: Api) -> None:
+        target = self.target
+        await withdraw(target.journal, target.writer, target.cluster, Removal.UNMIRRORED, keep=self.fallback)
+        async with asyncio.TaskGroup() as group:
+            for namespace in self.fallback:
+                group.create_task(self.followers[namespace].run(api))
 
     async def _widen(self) -> None:
         """The member lists all namespaces, which takes over from any narrower copy."""
-        while self._falling_back:
-            (task := self._falling_back.pop()).cancel()
-            await asyncio.wait([task])
+        if self._falling_back:
+            self._falling_back.cancel()
+            await asyncio.wait([self._falling_back])
+            self._falling_back = None
         target = self.target
         await target.writer.flush()
         if narrower := other_cursors(target.journal, target.cluster, keep=(ALL_NAMESPACES,)):

@@ -51,6 +51,7 @@ class Selection:
         except KeyError as unknown:
             raise BadRequest(f"field label not supported: {unknown.args[0]}") from None
 
+        self._named = next((sorted(r.values) for r in self._of_cluster if r[:2] == (CLUSTER, "in")), [])
         self.by_cluster_labels = any(r.key != CLUSTER for r in self._of_cluster)
         self.reads_key = bool(self._of_cluster or self._of_key)
         self.reads_document = bool(self._labels or self._fields)
@@ -70,7 +71,11 @@ class Selection:
 
     def clusters(self) -> list[str]:
         """The members that are selected."""
-        return [name for name in self._clusters if self._admits_cluster(name)]
+        return [
+            name
+            for name in self._named or self._clusters
+            if name in self._clusters and self._admits_cluster(name)
+        ]
 
     def prefixes(self) -> list[str]:
         """Every selected key starts with one of these."""
@@ -88,10 +93,7 @@ class Selection:
             return [*self.terms[0]]
         if self.namespace:
             return [(NAMESPACE, self.namespace)]
-        for requirement in self._of_cluster:
-            if requirement.key == CLUSTER and requirement.operator == "in":
-                return [(CLUSTER, name) for name in requirement.values]
-        return [None]
+        return [(CLUSTER, name) for name in self._named] or [None]
 
     def admits(self, key: str) -> bool:
         cluster, namespace, name = key.split("/")

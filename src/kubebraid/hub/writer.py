@@ -98,7 +98,7 @@ class Writer:
         work.facts.setdefault(journal, []).extend(facts)
         work.notes.setdefault(journal, {}).update(notes or {})
         for fact in facts:
-            work.size += len(fact.document) if isinstance(fact, Observation) else _ABSENCE_BYTES
+            work.size += len(fact.document) if isinstance(fact, Observation) else _ABSENCE_BYTES + fact.size
         self._submitted.set()
 
     async def room(self) -> None:
@@ -133,10 +133,12 @@ class Writer:
                 if draft.entries or notes:
                     batches[journal.name] = Batch(draft.entries, notes | journal.packer.unsaved)
             firsts = await self._store.append(batches) if batches else {}
-        except StoreError as error:
-            if self.problem != str(error):
-                log.error("%s; mirroring is paused, and nothing is lost", error)
-            self.problem = str(error)
+        except Exception as error:
+            expected = isinstance(error, StoreError)
+            problem = str(error) if expected else f"the store failed: {error!r}"
+            if problem != self.problem:
+                log.error("%s; mirroring is paused, and nothing is lost", problem, exc_info=not expected)
+            self.problem = problem
             return False
         if self.problem:
             log.info("the store takes writes again")

@@ -112,6 +112,11 @@ def parse_fields(text: str) -> Selector:
     return tuple(requirements)
 
 
+def by_name(name: str) -> str:
+    """The field selector for one name."""
+    return "metadata.name=" + re.sub(r"[\\,=]", r"\\\g<0>", name)
+
+
 def is_label_value(text: str) -> bool:
     return not text or (len(text) <= MAX_LABEL_LENGTH and _LABEL_NAME.fullmatch(text) is not None)
 

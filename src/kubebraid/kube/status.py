@@ -51,6 +51,10 @@ class NotFound(ApiError):
     code, reason = 404, "NotFound"
 
 
+class MethodNotAllowed(ApiError):
+    code, reason = 405, "MethodNotAllowed"
+
+
 class NotAcceptable(ApiError):
     code, reason = 406, "NotAcceptable"
 

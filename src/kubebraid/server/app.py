@@ -10,8 +10,16 @@ from contextlib import asynccontextmanager
 
 from kubebraid.hub.hub import Hub
 from kubebraid.kube.fleet import HUB_HEADER, LIVE_HEADER, MEMBERS
-from kubebraid.kube.status import ApiError, BadRequest, Forbidden, NotFound, Unauthorized, Unavailable
-from kubebraid.server import discovery, proxy, reads, watches
+from kubebraid.kube.status import (
+    ApiError,
+    BadRequest,
+    Forbidden,
+    MethodNotAllowed,
+    NotFound,
+    Unauthorized,
+    Unavailable,
+)
+from kubebraid.server import access, discovery, proxy, reads, watches
 from kubebraid.server.connection import Connection, Request
 from kubebraid.server.exchange import Exchange
 from kubebraid.server.formats import negotiate
@@ -60,10 +68,7 @@ class App:
             exchange.content_type = "text/plain; charset=utf-8"
             return exchange.reply(b"ok")
         if method != b"GET":
-            if (method, route.resource, route.subresource) != (b"POST", MEMBERS.id, "forget"):
-                raise Forbidden("the hub is read-only: make changes with the cluster's own kubeconfig")
-            await hub.forget(route.name)
-            return exchange.json({"kind": "Status", "apiVersion": "v1", "metadata": {}, "status": "Success"})
+            return await self._act(exchange, route)
         if route.resource:
             return await self._read(exchange, route)
         match route.segments:
@@ -74,6 +79,17 @@ class App:
             case ["openapi", *_]:
                 return await proxy.openapi(exchange, hub, route)
         raise no_such_path()
+
+    async def _act(self, exchange: Exchange, route: Route) -> None:
+        method = exchange.request.method
+        if method not in (b"POST", b"PUT", b"PATCH", b"DELETE"):
+            raise MethodNotAllowed("the server does not allow this method on the requested resource")
+        if method == b"POST" and route.resource == access.REVIEWS:
+            return access.review(exchange)
+        if (method, route.resource, route.subresource) != (b"POST", MEMBERS.id, "forget"):
+            raise Forbidden("the hub is read-only: make changes with the cluster's own kubeconfig")
+        await self._hub.forget(route.name)
+        return exchange.json({"kind": "Status", "apiVersion": "v1", "metadata": {}, "status": "Success"})
 
     async def _read(self, exchange: Exchange, route: Route) -> None:
         view = View(self._hub, await find_journal(self._hub, route), route)

@@ -16,6 +16,9 @@ MAX_PIPELINED = 32
 # Longer than Go keeps an idle connection, so that it is the client who closes.
 IDLE_SECONDS = 120.0
 
+_HEAD_TOO_LARGE = f"the request's URL and headers are larger than {MAX_HEAD_BYTES >> 10} KiB"
+_BODY_TOO_LARGE = f"the request's body is larger than {MAX_BODY_BYTES >> 20} MiB"
+
 
 class Request(NamedTuple):
     method: bytes
@@ -23,6 +26,7 @@ class Request(NamedTuple):
     headers: dict[bytes, bytes]  # by lower-case name
     keep_alive: bool
     chunked: bool  # whether the client understands a chunked answer
+    body: bytes = b""
     fault: tuple[int, str] | None = None  # why it cannot be read, with the status to answer
 
 
@@ -42,8 +46,8 @@ class Connection(asyncio.Protocol):
         self._drained: asyncio.Future[None] | None = None
         self._target = b""
         self._headers: dict[bytes, bytes] = {}
-        self._allowance = MAX_HEAD_BYTES
-        self._in_body = False
+        self._body = bytearray()
+        self._unparsed = 0  # bytes that the parser has taken and not handed over, as of a header without end
         self._reading = True
         self._was_used = False
 
@@ -61,15 +65,15 @@ class Connection(asyncio.Protocol):
     def data_received(self, data: bytes) -> None:
         if not self._reading:
             return
-        self._allowance -= len(data)
+        self._unparsed += len(data)
         try:
             self._parser.feed_data(data)
         except httptools.HttpParserUpgrade:  # its request is queued, and answered as any other
             self._reading = False
         except httptools.HttpParserError as error:
             self._refuse(400, f"the request is not valid HTTP: {error}")
-        if self._allowance < 0 and self._reading:
-            self._refuse_size()
+        if self._unparsed > MAX_HEAD_BYTES:
+            self._refuse(431, _HEAD_TOO_LARGE)
 
     def on_url(self, piece: bytes) -> None:
         self._target += piece
@@ -79,12 +83,22 @@ class Connection(asyncio.Protocol):
         headers[name] = b"%b, %b" % (headers[name], value) if name in headers else value
 
     def on_headers_complete(self) -> None:
-        if len(self._target) > MAX_HEAD_BYTES:
-            self._refuse_size()
-        self._allowance += MAX_BODY_BYTES
-        self._in_body = True
-        if b"expect" in self._headers and not self._requests:
+        headers = self._headers
+        if (
+            self._unparsed > MAX_HEAD_BYTES
+            and len(self._target) + sum(map(len, headers.values())) > MAX_HEAD_BYTES
+        ):
+            self._refuse(431, _HEAD_TOO_LARGE)
+        elif int(headers.get(b"content-length", 0)) > MAX_BODY_BYTES:
+            self._refuse(413, _BODY_TOO_LARGE)
+        elif b"expect" in headers and not self._requests:
             self.write(b"HTTP/1.1 100 Continue\r\n\r\n")
+
+    def on_body(self, piece: bytes) -> None:
+        self._unparsed = 0
+        self._body += piece
+        if len(self._body) > MAX_BODY_BYTES:
+            self._refuse(413, _BODY_TOO_LARGE)
 
     def on_message_complete(self) -> None:
         parser = self._parser
@@ -92,8 +106,11 @@ class Connection(asyncio.Protocol):
         keep_alive = chunked and parser.should_keep_alive() and not parser.should_upgrade()
         if len(self._requests) > MAX_PIPELINED:
             self._refuse(429, f"more than {MAX_PIPELINED} requests are waiting on one connection")
-        self._queue(Request(parser.get_method(), self._target, self._headers, keep_alive, chunked))
-        self._target, self._headers, self._allowance, self._in_body = b"", {}, MAX_HEAD_BYTES, False
+        self._queue(
+            Request(parser.get_method(), self._target, self._headers, keep_alive, chunked, bytes(self._body))
+        )
+        self._target, self._headers, self._unparsed = b"", {}, 0
+        self._body.clear()
 
     def pause_writing(self) -> None:
         self._drained = self._loop.create_future()
@@ -135,14 +152,8 @@ class Connection(asyncio.Protocol):
                 self._arrival.set_result(None)
 
     def _refuse(self, status: int, reason: str) -> None:
-        self._queue(Request(b"GET", b"/", {}, False, False, (status, reason)))
+        self._queue(Request(b"GET", b"/", {}, False, False, fault=(status, reason)))
         self._reading = False
-
-    def _refuse_size(self) -> None:
-        if self._in_body:
-            self._refuse(413, f"the request's body is larger than {MAX_BODY_BYTES >> 20} MiB")
-        else:
-            self._refuse(431, f"the request's URL and headers are larger than {MAX_HEAD_BYTES >> 10} KiB")
 
     def _check_idle(self) -> None:
         if self._requests or self._was_used:

@@ -7,11 +7,14 @@ import msgspec
 
 from kubebraid.client.api import Reply
 from kubebraid.client.errors import Unreachable, one_line
-from kubebraid.hub.documents import Intake, Item
+from kubebraid.client.listwatch import ListPage
+from kubebraid.hub.documents import Content, Intake, Item
 from kubebraid.hub.hub import Hub
+from kubebraid.hub.journal import Found
 from kubebraid.hub.member import Member
 from kubebraid.hub.mirror import ALL_NAMESPACES
 from kubebraid.kube.fleet import LIVE_HEADER, MEMBERS
+from kubebraid.kube.selectors import by_name
 from kubebraid.kube.status import ApiError, BadRequest, Forbidden, Unauthorized, Unavailable
 from kubebraid.server.caveats import state_restrictions
 from kubebraid.server.discovery import resources_in
@@ -22,16 +25,6 @@ from kubebraid.server.views import View, require_discovery
 
 TIMEOUT = 30.0
 _OPENAPI_ATTEMPTS = 3
-
-
-class _ListMeta(msgspec.Struct, rename={"version": "resourceVersion", "token": "continue"}):
-    version: str = ""
-    token: str = ""
-
-
-class _List(msgspec.Struct):
-    metadata: _ListMeta
-    items: list[Item] | None
 
 
 async def _ask(member: Member, path: str, params: Mapping[str, str], headers: Mapping[str, str]) -> Reply:
@@ -87,37 +80,41 @@ async def live_read(exchange: Exchange, view: View, form: Format) -> None:
         raise no_such_path()
     state_restrictions(exchange, view, form)
     intake = Intake(resource, rule, member.name)
-
-    def show(item: Item, listed: bool) -> bytes:
-        seen = intake.observe(item)
-        return (form.item if listed else form.single)(seen.key, int(seen.origin), seen.document)
-
     if view.name:
         reply = await _ask(member, resource.path(view.namespace, view.name), {}, {})
         if not rule.filtered:
-            return exchange.reply(show(msgspec.json.decode(reply.body, type=Item), listed=False))
+            return exchange.reply(form.single(*_found(intake, msgspec.json.decode(reply.body, type=Item))))
 
-    query = exchange.query
-    view.selection(query)  # refuses fields that the mirror leaves out
-    escaped = view.name.translate({ord(c): f"\\{c}" for c in "\\,="})
+    selection = view.selection(exchange.query)
+    reply = await _ask(member, resource.path(view.namespace), _narrowing(view, exchange.query), {})
+    page = msgspec.json.decode(reply.body, type=ListPage[Item])
+    found = [_found(intake, item) for item in page.items or ()]
+    found = [f for f in found if selection.admits(f[0]) and selection.accepts(f[0], Content(f[2]))]
+    if not view.name:
+        items = b",".join(form.item(*each) for each in found)
+        return exchange.reply(
+            form.opening() + items + form.closing(page.metadata.cursor, page.metadata.token)
+        )
+    if not found:  # a 404 would pass for proof that it does not exist
+        raise Forbidden(f'{resource.name} "{view.name}" is outside what the hub mirrors')
+    return exchange.reply(form.single(*found[0]))
+
+
+def _found(intake: Intake, item: Item) -> Found:
+    seen = intake.observe(item)
+    return seen.key, int(seen.origin), seen.document
+
+
+def _narrowing(view: View, query: Mapping[str, str]) -> dict[str, str]:
+    """The config's restrictions, and those of the request's selectors that mean the same to a member."""
+    rule, labels, fields = view.journal.rule, query.get("labelSelector", ""), query.get("fieldSelector", "")
     selectors = {
-        "labelSelector": (rule.label_selector, query.get("labelSelector")),
+        "labelSelector": (rule.label_selector, "" if "kubebraid.io/" in labels else labels),
         "fieldSelector": (
             rule.field_selector,
-            query.get("fieldSelector"),
-            escaped and f"metadata.name={escaped}",
+            "" if "@" in fields else fields,
+            view.name and by_name(view.name),
         ),
     }
     params = {name: ",".join(filter(None, parts)) for name, parts in selectors.items()}
-    params |= {name: query[name] for name in ("limit", "continue") if name in query}
-    page = msgspec.json.decode(
-        (await _ask(member, resource.path(view.namespace), params, {})).body, type=_List
-    )
-    if not view.name:
-        items = b",".join(show(item, listed=True) for item in page.items or ())
-        return exchange.reply(
-            form.opening() + items + form.closing(page.metadata.version, page.metadata.token)
-        )
-    if not page.items:  # a 404 would pass for proof that it does not exist
-        raise Forbidden(f'{resource.name} "{view.name}" is outside what the hub mirrors')
-    return exchange.reply(show(page.items[0], listed=False))
+    return params | {name: query[name] for name in ("limit", "continue") if name in query}

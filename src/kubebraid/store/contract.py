@@ -92,7 +92,7 @@ class Store(Protocol):
         """The log of that name. A new one starts with a fresh revision as its floor and head."""
 
     async def drop(self, name: str) -> None:
-        """Erase a log, leaving none of its bytes behind."""
+        """Erase a log, leaving none of its bytes behind. One that fails is to be repeated."""
 
     async def append(self, batches: Mapping[str, Batch]) -> dict[str, int]:
         """Commit all of the batches or none. Entries get consecutive revisions; gives each log's first."""

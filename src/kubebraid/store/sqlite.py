@@ -97,10 +97,11 @@ class SQLiteStore:
 
     async def drop(self, name: str) -> None:
         async with self._writing:
+            if name in self._logs:
+                with self._transaction():
+                    self._logs[name].drop()
+                self._logs.pop(name).expire()
             await self._finish_checkpoint()
-            with self._transaction():
-                self._logs[name].drop()
-            del self._logs[name]
             with self._errors():
                 self._db.wal_checkpoint(mode=apsw.SQLITE_CHECKPOINT_TRUNCATE)
 

@@ -68,7 +68,10 @@ class SQLiteLog:
             f"DROP TABLE {self._terms}; DELETE FROM notes WHERE log = {self._number}; "
             f"DELETE FROM logs WHERE id = {self._number}"
         )
-        self._floor = 1 << 63  # readers that are under way get Compacted
+
+    def expire(self) -> None:
+        """Readers that are under way get Compacted."""
+        self._floor = 1 << 63
 
     async def bounds(self) -> Bounds:
         return Bounds(self._floor, self._head())
