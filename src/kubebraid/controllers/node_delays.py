@@ -96,7 +96,13 @@ class NodeDelays:
         _GAPS.set_function(lambda: 0 if self._nodes.closed else len(self._nodes.gaps))
 
     async def synced(self) -> None:
-        await self._nodes.synced()
+        """Wait until each cluster is listed or has failed, and log the outcome."""
+        gaps = await self._nodes.synced()
+        for cluster, gap in gaps.items():
+            log.warning("%s is left as it is while its Nodes are %s: %s", cluster, *gap)
+        log.info(
+            "following %d Nodes in %d clusters", len(self._nodes), len(self._nodes.clusters - gaps.keys())
+        )
 
     async def run(self) -> None:
         """Work until `stop`, or until the fleet closes."""

@@ -5,7 +5,7 @@ import os
 from collections.abc import AsyncIterator, Callable, Hashable, Iterable, Mapping, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from kubebraid.client.errors import KubeconfigError
 from kubebraid.kube.resources import is_glob
@@ -18,7 +18,13 @@ from kubebraid.runtime.roster import Roster, read_roster
 from kubebraid.runtime.scope import Names, Scope, name_set
 from kubebraid.runtime.watch import Transform, Watches, Wish
 
-T = TypeVar("T")
+if TYPE_CHECKING:
+    import typing_extensions
+
+    # With a default, which `typing` has from Python 3.13, an informer without `type` needs no annotation.
+    T = typing_extensions.TypeVar("T", default=Any)
+else:
+    T = TypeVar("T")
 File = str | os.PathLike[str]
 
 
@@ -55,6 +61,12 @@ class Fleet:
     def clusters(self) -> dict[str, Mapping[str, str]]:
         """Each cluster's name and labels, reachable or not. Only a hub gives clusters labels."""
         return {name: dict(member.labels) for name, member in sorted(self._reads.members.items())}
+
+    def name_of(self, context: str) -> str:
+        """The name of the cluster that a kubeconfig's context, or a cluster's name, stands for."""
+        members = self._reads.members
+        named = [name for name, member in members.items() if member.context == context]
+        return named[0] if named else self.cluster(context).name
 
     async def membership(self) -> AsyncIterator[dict[str, Mapping[str, str]]]:
         """`clusters` now, and again whenever one joins, leaves or is relabelled."""
