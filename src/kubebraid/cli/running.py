@@ -71,7 +71,8 @@ def run_controller(
                 raise CommandError(f"no cluster or context matches {' or '.join(map(repr, clusters))}")
             _CLUSTERS.set_function(lambda: len(fleet.clusters))
             service = build(fleet)
-            stack.callback(asyncio.create_task(_announce(service, ready)).cancel)
+            announcing = asyncio.create_task(_announce(service, ready))
+            stack.callback(announcing.cancel)
             leading = asyncio.Event()
 
             async def work() -> None:
@@ -79,8 +80,9 @@ def run_controller(
                     if options.leader_elect:
                         home = options.lease_cluster or (lease_cluster or _only_cluster)(fleet)
                         lease = options.lease_namespace, options.lease_name
+                        candidacy = leadership(fleet.cluster(home), *lease)
                         log.info("waiting for the Lease %s/%s in %s", *lease, home)
-                        identity = await term.enter_async_context(leadership(fleet.cluster(home), *lease))
+                        identity = await term.enter_async_context(candidacy)
                         log.info("leading as %s", identity)
                     leading.set()
                     await service.run()
@@ -91,6 +93,7 @@ def run_controller(
             try:
                 await asyncio.wait([working])
             except asyncio.CancelledError:
+                announcing.cancel()
                 ready.clear()
                 if leading.is_set():
                     service.stop()
