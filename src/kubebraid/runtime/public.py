@@ -37,13 +37,15 @@ from kubebraid.runtime.helpers import (
 from kubebraid.runtime.informer import Informer
 from kubebraid.runtime.leader import leadership
 from kubebraid.runtime.objects import Object
+from kubebraid.runtime.own_node import AmbiguousNode, OwnNode
 from kubebraid.runtime.queue import Queue
 from kubebraid.runtime.scope import Gap
 
 __all__ = [
-    "AlreadyExists", "ApiError", "BadRequest", "Client", "Conflict", "Controller", "Event", "Fleet",
-    "Forbidden", "Gap", "HubRefusedWrite", "Incomplete", "Informer", "Invalid", "KeyCollision",
-    "KubeconfigError", "LeadershipLost", "NotFound", "Object", "Queue", "Reason", "Ref", "TooManyRequests",
-    "Unauthorized", "Unavailable", "UnknownCluster", "UnknownResource", "Unreachable", "WrongCluster",
-    "add_finalizer", "leadership", "owner_reference", "record_event", "remove_finalizer", "set_condition",
+    "AlreadyExists", "AmbiguousNode", "ApiError", "BadRequest", "Client", "Conflict", "Controller", "Event",
+    "Fleet", "Forbidden", "Gap", "HubRefusedWrite", "Incomplete", "Informer", "Invalid", "KeyCollision",
+    "KubeconfigError", "LeadershipLost", "NotFound", "Object", "OwnNode", "Queue", "Reason", "Ref",
+    "TooManyRequests", "Unauthorized", "Unavailable", "UnknownCluster", "UnknownResource", "Unreachable",
+    "WrongCluster", "add_finalizer", "leadership", "owner_reference", "record_event", "remove_finalizer",
+    "set_condition",
 ]  # fmt: skip
