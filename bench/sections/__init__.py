@@ -1,5 +1,7 @@
 """The table's sections, in the order that they run and print. A new one is a module and an entry here."""
 
-from bench.sections import changes, nodes, queries, single, sync, watch
+from bench.sections import agents, changes, nodes, queries, single, sync, watch
 
-SECTIONS = {module.SECTION.name: module.SECTION for module in (sync, queries, changes, watch, single, nodes)}
+SECTIONS = {
+    module.SECTION.name: module.SECTION for module in (sync, queries, changes, watch, single, nodes, agents)
+}
