@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from kubebraid.kube.selectors import Requirement, matches, parse_fields, parse_labels
+from kubebraid.kube.selectors import Requirement, format_labels, matches, parse_fields, parse_labels
 from kubebraid.kube.status import BadRequest
 
 seeded = settings(derandomize=True, database=None, deadline=None, max_examples=200)
@@ -37,6 +37,16 @@ def label_requirements(draw):
 @given(st.lists(label_requirements(), max_size=4))
 def test_label_requirements_read_back_however_they_are_spaced(pairs):
     assert parse_labels(",".join(text for text, _ in pairs)) == tuple(expected for _, expected in pairs)
+
+
+@seeded
+@given(
+    st.lists(label_requirements(), max_size=4), st.sampled_from(["", "e=", "e!=", "e in (,a)", "e notin ()"])
+)
+def test_a_formatted_selector_reads_back_and_does_not_depend_on_order(pairs, with_empty_value):
+    selector = (*(requirement for _, requirement in pairs), *parse_labels(with_empty_value))
+    assert set(parse_labels(format_labels(selector))) == set(selector)
+    assert format_labels(selector[::-1]) == format_labels(selector)
 
 
 @seeded

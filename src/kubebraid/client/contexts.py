@@ -27,11 +27,16 @@ _NOISY_FORMS = [
 ]
 
 
+def is_named(name: str, globs: Sequence[str]) -> bool:
+    """Whether one of `globs` is `name`, brackets and all, or matches it. None at all name everything."""
+    return not globs or any(name == glob or fnmatchcase(name, glob) for glob in globs)
+
+
 def choose(kubeconfig: Kubeconfig, globs: Sequence[str]) -> list[list[Context]]:
     """The contexts that match any glob (all, given none): a group for each cluster entry, best first."""
     groups: dict[tuple[str, str], list[Context]] = {}
     for context in kubeconfig.contexts:
-        if not globs or any(context.name == glob or fnmatchcase(context.name, glob) for glob in globs):
+        if is_named(context.name, globs):
             key = context.cluster_name, "" if context.cluster_name else context.name
             groups.setdefault(key, []).append(context)
 

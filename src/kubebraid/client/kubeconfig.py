@@ -1,6 +1,7 @@
 """Finding, reading and merging kubeconfig files the way kubectl does. They are never written."""
 
 import os
+import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -21,11 +22,13 @@ from kubebraid.client.entries import (
 )
 from kubebraid.client.errors import KubeconfigError, one_line
 
-__all__ = ["Context", "Kubeconfig", "default_paths", "load"]
+__all__ = ["Context", "Kubeconfig", "default_paths", "fingerprint", "load"]
 
 SERVICE_ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")
 IN_CLUSTER = "in-cluster"
 MAX_NESTING = 100
+# Certificates and other files that a kubeconfig refers to are noticed within this time.
+REREAD_SECONDS = 30.0
 
 T = TypeVar("T")
 
@@ -43,6 +46,18 @@ class Kubeconfig:
 def default_paths() -> list[Path]:
     listed = [Path(each) for each in os.environ.get("KUBECONFIG", "").split(os.pathsep) if each]
     return list(dict.fromkeys(listed)) or [Path.home() / ".kube" / "config"]
+
+
+def fingerprint(files: Sequence[Path]) -> object:
+    """A value that changes whenever `files` are worth reading again."""
+    stamps: list[object] = [time.monotonic() // REREAD_SECONDS]
+    for file in files:
+        try:
+            status = file.stat()
+            stamps.append((status.st_ino, status.st_mtime_ns, status.st_size))
+        except OSError:
+            stamps.append(None)
+    return stamps
 
 
 def load(paths: Sequence[Path] = ()) -> Kubeconfig:

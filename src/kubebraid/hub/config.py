@@ -1,12 +1,11 @@
 """The hub's settings, and what they mean for a given resource or context."""
 
 import re
-from fnmatch import fnmatchcase
 from functools import lru_cache
 
 import msgspec
 
-from kubebraid.client.contexts import RESERVED_NAMES
+from kubebraid.client.contexts import RESERVED_NAMES, is_named
 from kubebraid.kube.resources import Resource, is_glob, resolve
 from kubebraid.kube.selectors import is_label_value, parse_fields, parse_labels
 from kubebraid.kube.status import BadRequest
@@ -114,7 +113,7 @@ class Config(Settings, frozen=True):
         """The settings of one cluster. Where several entries set the same thing, the later one wins."""
         merged = ClusterSettings(contexts[0])
         for entry in self.clusters:
-            if any(name == entry.context or fnmatchcase(name, entry.context) for name in contexts):
+            if any(is_named(name, [entry.context]) for name in contexts):
                 merged = ClusterSettings(
                     merged.context,
                     entry.name or merged.name,

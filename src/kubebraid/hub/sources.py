@@ -1,6 +1,5 @@
 """The files that say what to mirror, read again when they change."""
 
-import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -13,9 +12,6 @@ from kubebraid.client.errors import KubeconfigError
 from kubebraid.client.kubeconfig import Context
 from kubebraid.hub.config import Config, Policy
 from kubebraid.hub.config_file import read_config
-
-# Certificates and other files that a kubeconfig refers to are noticed within this time.
-REREAD_SECONDS = 30.0
 
 
 class Reading(NamedTuple):
@@ -61,12 +57,4 @@ class Sources:
 
     def _fingerprint(self) -> object:
         files = [*(self.kubeconfigs or kubeconfig.default_paths()), *filter(None, [self.config_file])]
-        return time.monotonic() // REREAD_SECONDS, [_stamp(path) for path in files]
-
-
-def _stamp(path: Path) -> tuple[int, int, int] | None:
-    try:
-        status = path.stat()
-    except OSError:
-        return None
-    return status.st_ino, status.st_mtime_ns, status.st_size
+        return kubeconfig.fingerprint(files)

@@ -6,6 +6,7 @@ from typing import Any, Literal
 
 import msgspec
 
+from kubebraid.client.listwatch import ListPage
 from kubebraid.kube.fleet import LIVE_HEADER, REDACTED
 from kubebraid.kube.patches import CONTENT_TYPES
 from kubebraid.kube.refs import Ref
@@ -19,15 +20,6 @@ from kubebraid.runtime.roster import Roster
 
 _PAGE = 500
 _VERSION_POINTER = "/metadata/resourceVersion"
-
-
-class _Continue(msgspec.Struct, rename={"token": "continue"}):
-    token: str = ""
-
-
-class _List(msgspec.Struct):
-    metadata: _Continue
-    items: list[dict[str, msgspec.Raw]] | None
 
 
 class Client:
@@ -67,7 +59,7 @@ class Client:
         objects: builtins.list[Object[Json]] = []
         while True:
             body = await self._send(endpoint, "GET", resource, found.path(namespace), params, _live(live))
-            page = msgspec.json.decode(body, type=_List)
+            page = msgspec.json.decode(body, type=ListPage[dict[str, msgspec.Raw]])
             objects += reader.read(page.items or ())
             if not page.metadata.token:
                 return objects

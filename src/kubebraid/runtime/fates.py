@@ -1,14 +1,14 @@
 """Telling a deletion from an object that left a selector, which an API server reports alike."""
 
 import asyncio
-import re
 from collections.abc import Sequence
 from typing import Any
 
 import msgspec
 
 from kubebraid.client.errors import Unreachable
-from kubebraid.client.listwatch import Source
+from kubebraid.client.listwatch import ListPage, Source
+from kubebraid.kube.selectors import by_name
 from kubebraid.kube.status import ApiError
 from kubebraid.runtime.endpoint import Endpoint
 from kubebraid.runtime.errors import log
@@ -26,10 +26,6 @@ class _Uid(msgspec.Struct):
 
 class _Item(msgspec.Struct):
     metadata: _Uid
-
-
-class _List(msgspec.Struct):
-    items: list[_Item] | None
 
 
 async def find_reasons(endpoint: Endpoint, objects: Sequence[Object[Any]]) -> list[Reason]:
@@ -57,11 +53,9 @@ def _finished(last: Object[Any]) -> bool:
 
 async def _exists(endpoint: Endpoint, last: Object[Any]) -> bool:
     # A list, since an informer may have no right to get.
-    name = re.sub(r"[\\,=]", r"\\\g<0>", last.name)
-    source = Source(last.resource, last.namespace, fields=f"metadata.name={name}", metadata_only=True)
+    source = Source(last.resource, last.namespace, fields=by_name(last.name), metadata_only=True)
     reply = await endpoint.api.request(
         "GET", source.path, params=source.params, headers=source.headers("List"), timeout=_PATIENCE
     )
-    return any(
-        item.metadata.uid == last.uid for item in msgspec.json.decode(reply.body, type=_List).items or ()
-    )
+    page = msgspec.json.decode(reply.body, type=ListPage[_Item])
+    return any(item.metadata.uid == last.uid for item in page.items or ())

@@ -5,7 +5,6 @@ import re
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import aclosing
 from dataclasses import dataclass, field
-from fnmatch import fnmatchcase
 from pathlib import Path
 
 from msgspec import Struct
@@ -13,7 +12,7 @@ from msgspec.structs import replace
 
 from kubebraid.client import kubeconfig
 from kubebraid.client.api import Api
-from kubebraid.client.contexts import choose, derive_name
+from kubebraid.client.contexts import choose, derive_name, is_named
 from kubebraid.client.errors import KubeconfigError
 from kubebraid.client.kubeconfig import Context, Kubeconfig
 from kubebraid.client.listwatch import Changes, Deleted, Failed, Listed, ListWatch, Page, Relisting, Source
@@ -138,7 +137,7 @@ class KubeconfigRoster(Roster):
         files, seen = self._paths or kubeconfig.default_paths(), None
         while True:
             await asyncio.sleep(KUBECONFIG_POLL)
-            if (stamps := await asyncio.to_thread(_stamps, files)) != seen:
+            if (stamps := await asyncio.to_thread(kubeconfig.fingerprint, files)) != seen:
                 seen = stamps
                 try:
                     await self._read(await asyncio.to_thread(kubeconfig.load, self._paths))
@@ -151,10 +150,11 @@ class KubeconfigRoster(Roster):
             if HUB_EXTENSION in group[0].extensions:
                 continue
             entry = group[0].cluster_name or group[0].name
-            chosen = [each for each in group if _matches(self._globs, each.name)]
+            chosen = [each for each in group if is_named(each.name, self._globs)]
+            chosen.sort(key=lambda each: each.name not in self._globs)  # a name beats a pattern
             name = self._names.get(entry) or derive_name((chosen or group)[0].name, self._names.values())
             self._names[entry] = name
-            if not (contexts := chosen or (group if _matches(self._globs, name) else [])):
+            if not (contexts := chosen or (group if is_named(name, self._globs) else [])):
                 continue
             # `kubectl config use-context` reorders a group, which is no reason to become another user.
             if name in self.members and self._contexts[name] in contexts:
@@ -221,7 +221,7 @@ class HubRoster(Roster):
     async def _publish(self) -> None:
         members = {}
         for name, found in self._found.items():
-            if _matches(self._globs, name):
+            if is_named(name, self._globs):
                 endpoint = self.members[name].endpoint if name in self.members else self._endpoint(name)
                 labels, spec = found.metadata.labels or {}, found.spec
                 members[name] = Member(endpoint, labels, spec.context, spec.server, found.status)
@@ -240,18 +240,3 @@ def read_roster(paths: Sequence[Path], globs: Sequence[str]) -> Roster:
         if context.name == config.current and HUB_EXTENSION in context.extensions:
             return HubRoster(context, globs)
     return KubeconfigRoster(paths, globs, config)
-
-
-def _matches(globs: Sequence[str], name: str) -> bool:
-    return not globs or any(name == glob or fnmatchcase(name, glob) for glob in globs)
-
-
-def _stamps(files: Sequence[Path]) -> list[tuple[int, int, int] | None]:
-    stamps: list[tuple[int, int, int] | None] = []
-    for file in files:
-        try:
-            status = file.stat()
-            stamps.append((status.st_ino, status.st_mtime_ns, status.st_size))
-        except OSError:
-            stamps.append(None)
-    return stamps
