@@ -94,12 +94,21 @@ async def test_prefix_path_and_query_arrive_as_given(lab):
         await api.request("GET", "api")
 
 
-async def test_gzip_is_asked_for_only_beyond_loopback(lab):
+async def test_gzip_is_asked_for_unless_disabled(lab):
     cluster = await lab.serve()
     proxied = cluster | {"proxy-url": (await lab.proxy("http", cluster)).address}
     entries = cluster, proxied, proxied | {"disable-compression": True}
     asked = [(await seen(lab.api(entry)))["headers"]["Accept-Encoding"] for entry in entries]
-    assert asked == ["identity", "gzip", "identity"]
+    assert asked == ["gzip", "gzip", "identity"]
+
+
+@pytest.mark.parametrize(
+    "body", [b"plain", gzip.compress(b"x" * 999)[:-9], gzip.compress(b"x" * 999)[:-4] + bytes(4)]
+)
+async def test_broken_gzip_is_no_answer(lab, body):
+    api = lab.api(await lab.serve(answering(body=body, headers={"Content-Encoding": "gzip"})))
+    with pytest.raises(Unreachable):
+        await api.request("GET", "/")
 
 
 async def test_the_size_limit_counts_decompressed_bytes(lab, monkeypatch):

@@ -10,6 +10,7 @@ from typing import NamedTuple, Self
 from urllib.parse import urlencode
 
 import aiohttp
+from isal import igzip_lib
 from multidict import CIMultiDict
 from yarl import URL
 
@@ -24,6 +25,7 @@ from kubebraid.kube.status import parse_error
 MAX_BODY = 512 << 20
 _MAX_ERROR_BODY = 1 << 20
 _NETWORK_ERRORS = (aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError)
+_PLAIN = {"Accept-Encoding": "identity"}
 _DROPPED = "the connection was dropped from this end"
 
 
@@ -127,7 +129,9 @@ class Api:
     ) -> AsyncIterator[Stream]:
         """GET `path` and follow the answer, giving up after `idle` seconds of silence."""
         async with self._attempt(idle) as (session, credential):
-            response = await self._send(session, credential, "GET", path, params, headers, None)
+            response = await self._send(
+                session, credential, "GET", path, params, _PLAIN | dict(headers or {}), None
+            )
         stream = Stream(response, self._peer, idle)
         self._streams.add(stream)
         try:
@@ -163,11 +167,9 @@ class Api:
         if self._session is None:
             proxy = network.proxy_for(cluster)
             self._peer = cluster.server + (f" through {proxy.host_port_subcomponent}" if proxy else "")
-            # On loopback, gzip costs both ends more than it saves.
-            plain = cluster.disable_compression or (not proxy and network.is_loopback(URL(cluster.server)))
             self._headers = CIMultiDict(impersonation_headers(user))
             self._headers["Accept"] = "application/json"
-            self._headers["Accept-Encoding"] = "identity" if plain else "gzip"
+            self._headers["Accept-Encoding"] = "identity" if cluster.disable_compression else "gzip"
             self._headers["User-Agent"] = "kubebraid"
             self._session = network.new_session(proxy)
         if self._credentials is None:
@@ -229,6 +231,7 @@ class Api:
                 headers=sent,
                 data=body,
                 allow_redirects=False,
+                auto_decompress=False,
                 ssl=self._tls_for(credential) if url.scheme == "https" else True,
                 server_hostname=self.context.cluster.tls_server_name or None,
             )
@@ -272,7 +275,17 @@ async def _read(response: aiohttp.ClientResponse, limit: int) -> bytes:
             size += len(chunk)
     finally:
         _discard(response)
-    return b"".join(chunks)
+    body = b"".join(chunks)
+    if size > limit or not body or response.headers.get("Content-Encoding") != "gzip":
+        return body
+    # In one piece and with isal, gzip costs a third of what decrypting and copying the plain bytes would.
+    stated = int.from_bytes(body[-4:], "little")
+    inflater = igzip_lib.IgzipDecompressor(igzip_lib.DECOMP_GZIP)
+    with contextlib.suppress(igzip_lib.IsalError):
+        body = inflater.decompress(body, min(stated, limit) + 1)
+        if inflater.eof or len(body) > limit:
+            return body
+    raise aiohttp.ClientPayloadError("the answer is not valid gzip")
 
 
 def _discard(response: aiohttp.ClientResponse) -> None:
