@@ -80,7 +80,7 @@ def run_controller(
                     if options.leader_elect:
                         home = options.lease_cluster or (lease_cluster or _only_cluster)(fleet)
                         lease = options.lease_namespace, options.lease_name
-                        candidacy = leadership(fleet.cluster(home), *lease)
+                        candidacy = leadership(fleet.cluster(fleet.name_of(home)), *lease)
                         log.info("waiting for the Lease %s/%s in %s", *lease, home)
                         identity = await term.enter_async_context(candidacy)
                         log.info("leading as %s", identity)
