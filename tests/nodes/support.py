@@ -45,6 +45,23 @@ async def reaches(client, **expected):
         await asyncio.sleep(0.05)
 
 
+def list_slowly(server, first):
+    """A list of Nodes gives that one, and the others 50 s later."""
+    request = server.request
+
+    async def in_two_pages(method, path, *, params=None, **options):
+        if method != "GET" or path != "/api/v1/nodes":
+            return await request(method, path, params=params, **options)
+        begins = "continue" not in params
+        await asyncio.sleep(0 if begins else 50)
+        selector = {"fieldSelector": f"metadata.name{'' if begins else '!'}={first}"}
+        reply = await request(method, path, params=params | selector, **options)
+        more = b'"metadata":{"continue":"more",' if begins else b'"metadata":{'
+        return type(reply)(200, {}, reply.body.replace(b'"metadata":{', more, 1))
+
+    server.request = in_two_pages
+
+
 @asynccontextmanager
 async def controlled(fleet, spread=SPREAD):
     controller = NodeDelays(fleet, spread)

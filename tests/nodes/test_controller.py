@@ -7,7 +7,17 @@ from kubebraid import Forbidden
 from kubebraid.controllers import node_delays
 from kubebraid.controllers.node_delays import Spread
 from kubebraid.kube.durations import SECOND
-from tests.nodes.support import SPREAD, controlled, delays, edit, join, reaches, set_delay, simulated
+from tests.nodes.support import (
+    SPREAD,
+    controlled,
+    delays,
+    edit,
+    join,
+    list_slowly,
+    reaches,
+    set_delay,
+    simulated,
+)
 
 
 def numbered(count):
@@ -187,19 +197,7 @@ async def test_a_cluster_that_is_down_or_hangs_holds_up_no_other(fleet):
 async def test_half_a_list_is_never_ranked(fleet):
     prod, server, names = fleet.cluster("prod"), fleet.servers["prod"], numbered(3)
     await join(prod, *names)
-    request = server.request
-
-    async def in_two_pages(method, path, *, params=None, **options):
-        if method != "GET" or path != "/api/v1/nodes":
-            return await request(method, path, params=params, **options)
-        first = "continue" not in params
-        await asyncio.sleep(0 if first else 50)
-        selector = {"fieldSelector": f"metadata.name{'' if first else '!'}=n002"}
-        reply = await request(method, path, params=selector, **options)
-        more = b'"metadata":{"continue":"more",' if first else b'"metadata":{'
-        return type(reply)(200, {}, reply.body.replace(b'"metadata":{', more, 1))
-
-    server.request = in_two_pages
+    list_slowly(server, first="n002")
     async with controlled(fleet):
         await asyncio.sleep(40)
         assert len(fleet.informer("nodes", metadata_only=True)) == 1

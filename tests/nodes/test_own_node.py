@@ -6,7 +6,7 @@ import pytest
 
 from kubebraid import AmbiguousNode, Fleet, Incomplete, OwnNode, UnknownCluster
 from kubebraid.testing import FakeFleet
-from tests.nodes.support import edit, join, set_delay, simulated
+from tests.nodes.support import edit, join, list_slowly, set_delay, simulated
 from tests.relay import context, write_members
 from tests.runtime.support import holding, told, until
 
@@ -79,6 +79,17 @@ async def test_two_matching_nodes_are_an_error_until_one_goes(fleet, caplog):
     await client.delete("nodes", client.ref("", "old"))
     await until(lambda: node.name)
     assert (node.get().name, node.delay) == ("new", 2)
+
+
+@simulated("prod")
+async def test_half_a_list_does_not_pass_for_a_single_match(fleet):
+    await join(fleet.cluster("prod"), "a", "b", hostname="host")
+    list_slowly(fleet.servers["prod"], first="a")
+    node = OwnNode(fleet, hostname="host")
+    await asyncio.sleep(10)
+    assert (len(node.informer()), node.get()) == (1, None)
+    with pytest.raises(AmbiguousNode):
+        await node.wait()
 
 
 async def test_a_named_node_is_followed_through_deletion_and_return(fleet):
