@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from kubebraid.hub.config import Config, Policy, Rule, parse_duration, parse_size
+from kubebraid.hub.config import Config, Policy, Rule, parse_retention, parse_size
 from kubebraid.hub.config_file import ConfigError, read_config
 from kubebraid.kube.resources import Resource
 
@@ -151,5 +151,5 @@ def test_the_most_specific_rule_applies_and_the_command_line_lifts_none():
 
 
 def test_durations_and_sizes():
-    assert [parse_duration(text) for text in ("90s", "1h30m", "1.5d")] == [90, 5400, 129600]
+    assert [parse_retention(text) for text in ("90s", "1h30m", "1.5d")] == [90, 5400, 129600]
     assert [parse_size(text) for text in ("500", "2Ki", "1.5G", "8 GiB")] == [500, 2048, 15 * 10**8, 8 << 30]

@@ -12,7 +12,7 @@ from pathlib import Path
 from kubebraid.cli import CommandError, terminal
 from kubebraid.cli.arguments import default_data_dir
 from kubebraid.cli.process import run_until_signalled
-from kubebraid.hub.config import parse_duration
+from kubebraid.hub.config import parse_retention
 from kubebraid.hub.config_file import ConfigError
 from kubebraid.hub.hub import Hub
 from kubebraid.hub.sources import Sources
@@ -29,7 +29,7 @@ _KUBECONFIG_SECONDS = 0.5
 def run(options: argparse.Namespace) -> int:
     if options.retention:
         try:
-            parse_duration(options.retention)
+            parse_retention(options.retention)
         except ValueError as error:
             raise CommandError(f"--{error}") from None
     folder = (options.data_dir or default_data_dir()).absolute()

@@ -281,7 +281,7 @@ async def _read(response: aiohttp.ClientResponse, limit: int) -> bytes:
     # In one piece and with isal, gzip costs a third of what decrypting and copying the plain bytes would.
     stated = int.from_bytes(body[-4:], "little")
     inflater = igzip_lib.IgzipDecompressor(igzip_lib.DECOMP_GZIP)
-    with contextlib.suppress(igzip_lib.IsalError):
+    with contextlib.suppress(igzip_lib.IsalError):  # type: ignore[arg-type]
         body = inflater.decompress(body, min(stated, limit) + 1)
         if inflater.eof or len(body) > limit:
             return body

@@ -4,11 +4,11 @@ import asyncio
 import logging
 import random
 import time
-from collections.abc import AsyncGenerator, AsyncIterable, AsyncIterator, Callable, Hashable
+from collections.abc import AsyncGenerator, AsyncIterable, AsyncIterator, Callable
 from contextlib import aclosing
 from dataclasses import dataclass
 from functools import cache
-from typing import Any, Generic, TypeVar, cast
+from typing import Any, Generic, TypeVar
 
 import msgspec
 
@@ -136,10 +136,31 @@ class _Error(msgspec.Struct, tag="ERROR"):
     object: msgspec.Raw
 
 
+class Usual(msgspec.Struct, Generic[T], rename="camel", forbid_unknown_fields=True, gc=False):
+    """The shape of most objects. It reads their metadata in the same pass, where a dict would take two."""
+
+    metadata: T
+    spec: msgspec.Raw = msgspec.Raw()
+    status: msgspec.Raw = msgspec.Raw()
+    kind: msgspec.Raw = msgspec.Raw()
+    api_version: msgspec.Raw = msgspec.Raw()
+
+    def content(self) -> dict[str, msgspec.Raw]:
+        if self.spec and self.status:
+            return {"spec": self.spec, "status": self.status}
+        return {key: value for key, value in (("spec", self.spec), ("status", self.status)) if value}
+
+
+_Event = Added[T] | Modified[T] | Deleted[T] | _Bookmark | _Error
+Decode = Callable[[bytes], Any]
+
+
 @cache
-def _decoders(item: Any) -> tuple[msgspec.json.Decoder[Any], msgspec.json.Decoder[Any]]:
-    event = Added[item] | Modified[item] | Deleted[item] | _Bookmark | _Error
-    return msgspec.json.Decoder(ListPage[item]), msgspec.json.Decoder(event)
+def _decoders(*shapes: Any) -> tuple[list[Decode], list[Decode]]:
+    page: Any = ListPage
+    event: Any = _Event
+    pages: list[Decode] = [msgspec.json.Decoder(page[item]).decode for item in shapes]
+    return pages, [msgspec.json.Decoder(event[item]).decode_lines for item in shapes]
 
 
 class _Slot:
@@ -163,21 +184,22 @@ class ListWatch(Generic[T]):
     """Follows one source. Whoever applies every step in order converges on the server's state.
 
     Objects are decoded straight into `item`, a msgspec type, so each user parses only what it needs;
-    `version_of` reads an item's resourceVersion. `slots` is shared by the loops whose lists take turns.
-    Nothing is read ahead: a slow consumer slows the server down.
+    of several types, the first that fits. `version_of` reads an item's resourceVersion. `slots` is shared
+    by the loops whose lists take turns. Nothing is read ahead: a slow consumer slows the server down.
     """
 
     def __init__(
         self,
         api: Transport,
         source: Source,
-        item: type[T],
+        item: type[T] | tuple[Any, ...],
         version_of: Callable[[T], str],
         slots: asyncio.Semaphore,
     ) -> None:
         self._api = api
         self._source = source
-        self._page_decoder, self._event_decoder = _decoders(cast(Hashable, item))
+        shapes: tuple[Any, ...] = item if isinstance(item, tuple) else (item,)
+        self._page_decoders, self._event_decoders = _decoders(*shapes)
         self._version_of = version_of
         self._slots = slots
         self._page_bytes = PAGE_BYTES
@@ -247,7 +269,7 @@ class ListWatch(Generic[T]):
             reply = await self._api.request(
                 "GET", self._source.path, params=params, headers=self._source.headers("List")
             )
-            return _however_deep(self._page_decoder.decode, reply.body), len(reply.body)
+            return _decode(self._page_decoders, reply.body), len(reply.body)
         except Expired:
             # The list outlasted its snapshot. Fewer, larger pages give the next one a better chance.
             self._page_bytes = min(self._page_bytes * 2, PAGE_BYTES * 8)
@@ -299,7 +321,7 @@ class ListWatch(Generic[T]):
         changes: Changes[T] = Changes([], self._cursor)
         last = error = None
         try:
-            for event in _however_deep(self._event_decoder.decode_lines, lines):
+            for event in _decode(self._event_decoders, lines):
                 if type(event) is _Error:
                     error = parse_error(bytes(event.object))
                     break
@@ -314,13 +336,16 @@ class ListWatch(Generic[T]):
         return changes, error
 
 
-def _however_deep(decode: Callable[[bytes], Any], text: bytes) -> Any:
-    """One object that is nested past Python's limit must not keep all the others from being read."""
+def _decode(decoders: list[Decode], text: bytes) -> Any:
     try:
-        return decode(text)
-    except RecursionError:
+        return decoders[0](text)
+    except msgspec.ValidationError:
+        if len(decoders) == 1:
+            raise
+        return _decode(decoders[1:], text)
+    except RecursionError:  # one such object must not keep all the others from being read
         log.warning("an object is nested too deeply to be read whole, and is cut off at %d levels", MAX_DEPTH)
-        return decode(flattened(text))
+        return decoders[-1](flattened(text))
 
 
 async def _whole_lines(chunks: AsyncIterable[bytes]) -> AsyncIterator[bytes]:

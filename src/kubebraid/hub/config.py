@@ -1,11 +1,13 @@
 """The hub's settings, and what they mean for a given resource or context."""
 
 import re
+from contextlib import suppress
 from functools import lru_cache
 
 import msgspec
 
 from kubebraid.client.contexts import RESERVED_NAMES, is_named
+from kubebraid.kube.durations import SECOND, parse_duration
 from kubebraid.kube.resources import Resource, is_glob, resolve
 from kubebraid.kube.selectors import is_label_value, parse_fields, parse_labels
 from kubebraid.kube.status import BadRequest
@@ -21,7 +23,6 @@ EVERY_ITEM = "[]"
 
 _NAMESPACE = re.compile(r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?")
 _PATH_STEP = re.compile(r"""(?:^|\.)([^.\[\]\s]+)|\['([^']+)'\]|\["([^"]+)"\]|(\[\])""")
-_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
 _BYTES = {
     "": 1,
     "K": 10**3,
@@ -103,7 +104,7 @@ class Config(Settings, frozen=True):
         for key, entries in ("resources", self.resources), ("exclude", self.exclude):
             for entry in entries:
                 check_spelling(key, entry if isinstance(entry, str) else entry.name)
-        parse_duration(self.retention)
+        parse_retention(self.retention)
         parse_size(self.max_store_size)
         names = [cluster.name for cluster in self.clusters if cluster.name]
         if twice := {name for name in names if names.count(name) > 1}:
@@ -178,10 +179,12 @@ def parse_path(text: str) -> tuple[str, ...]:
     return path
 
 
-def parse_duration(text: str) -> float:
-    if not re.fullmatch(r"(\d{1,9}(\.\d+)?[smhd])+", text):
-        raise ValueError(f"retention: {text!r} is not a duration such as 90m, 24h or 7d")
-    return sum(float(number) * _SECONDS[unit] for number, unit in re.findall(r"([\d.]+)(.)", text))
+def parse_retention(text: str) -> float:
+    """Seconds."""
+    with suppress(ValueError):
+        if (nanoseconds := parse_duration(text, days=True)) > 0:
+            return nanoseconds / SECOND
+    raise ValueError(f"retention: {text!r} is not a duration such as 90m, 24h or 7d")
 
 
 def parse_size(text: str) -> int:

@@ -15,6 +15,7 @@ from zlib import crc32
 import msgspec
 from msgspec import Raw
 
+from kubebraid.client.listwatch import Usual
 from kubebraid.hub.config import EVERY_ITEM, SECRETS, Rule, parse_path
 from kubebraid.kube.fields import Field, selectable_fields
 from kubebraid.kube.fleet import CLUSTER, REDACTED, REMOVED, Removal
@@ -22,6 +23,8 @@ from kubebraid.kube.nesting import flattened
 from kubebraid.kube.resources import Resource
 
 Item = dict[str, Raw]  # an object, parsed one level deep
+Received = Usual[Item] | Item
+RECEIVED = (Usual[Item], Item)
 
 # Stored terms follow this table, so changing it changes the store's format.
 INDEXED_FIELDS = {
@@ -95,15 +98,17 @@ class Absence(msgspec.Struct, gc=False):
     size: int = 0  # of its stored body, if known, which deleting it has to load
 
 
-def _metadata(item: Item) -> Item:
+def _metadata(item: Received) -> Item:
     """Parsed one level deep, in place, since two thirds of it may be managedFields to skip over."""
+    if isinstance(item, Usual):
+        return item.metadata
     opened: dict[str, Any] = item
     if type(metadata := opened.get("metadata", _EMPTY)) is Raw:
         metadata = opened["metadata"] = _shallow(metadata)
     return cast(Item, metadata)
 
 
-def version_of(item: Item) -> str:
+def version_of(item: Received) -> str:
     return _text(_metadata(item)["resourceVersion"])
 
 
@@ -129,14 +134,14 @@ class Intake:
         indexed = INDEXED_FIELDS.get(resource.name, ())
         self._indexed = [(path, path.partition(".")[0], fields[path].read) for path in indexed]
 
-    def key_of(self, item: Item) -> str:
+    def key_of(self, item: Received) -> str:
         metadata = _metadata(item)
         name, namespace = _text(metadata.get("name", _EMPTY)), _text(metadata.get("namespace", _EMPTY))
         if not name or "/" in name or "/" in namespace:
             raise ValueError(f"{name!r} in {namespace!r} is not a valid name")
         return f"{self._cluster}/{namespace}/{name}"
 
-    def observe(self, item: Item) -> Observation:
+    def observe(self, item: Received) -> Observation:
         """Uses up `item`."""
         key, metadata = self.key_of(item), _metadata(item)
         origin = _text(metadata.pop("resourceVersion", _EMPTY))
@@ -145,9 +150,11 @@ class Intake:
         if not self._keep_managed_fields:
             metadata.pop("managedFields", None)
 
-        content = {"metadata": _EMPTY} if self._metadata_only else {"metadata": _EMPTY, **item}
-        content.pop("apiVersion", None)
-        content.pop("kind", None)
+        content = {"metadata": _EMPTY}
+        if isinstance(item, Usual) and not self._metadata_only:
+            content |= item.content()
+        elif isinstance(item, dict) and not self._metadata_only:
+            content |= {key: value for key, value in item.items() if key not in ("apiVersion", "kind")}
         for path in self._pruned:
             _prune(*((metadata, path[1:]) if path[0] == "metadata" else (content, path)))
 

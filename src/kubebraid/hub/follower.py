@@ -28,7 +28,7 @@ from kubebraid.client.listwatch import (
 from kubebraid.hub.audit import has_drifted
 from kubebraid.hub.config import Rule
 from kubebraid.hub.cursors import Cursor, cursor_note, remove
-from kubebraid.hub.documents import Absence, Intake, Item, Observation, version_of
+from kubebraid.hub.documents import RECEIVED, Absence, Intake, Observation, Received, version_of
 from kubebraid.hub.journal import DEFINITION_NOTE, Definition, Journal
 from kubebraid.hub.writer import Writer
 from kubebraid.kube.fleet import Removal
@@ -135,13 +135,13 @@ class Follower:
                 return
 
     async def _follow(self, api: Api, version: str) -> None:
-        loop = ListWatch(api, self._source, Item, version_of, self._target.slots)
+        loop = ListWatch(api, self._source, RECEIVED, version_of, self._target.slots)
         async with aclosing(loop.follow(version)) as steps:
             async for step in steps:
                 await self._apply(api, step)
                 await self._writer.room()
 
-    async def _apply(self, api: Api, step: Step[Item]) -> None:
+    async def _apply(self, api: Api, step: Step[Received]) -> None:
         match step:
             case Changes(events, version):
                 self._submit(self._read((e.object, type(e) is Deleted) for e in events), version)
@@ -196,7 +196,7 @@ class Follower:
         self.heard_at = time.monotonic()
         self._writer.submit(self._journal, facts, {self._note: msgspec.json.encode(self._cursor)})
 
-    def _read(self, items: Iterable[tuple[Item, bool]]) -> list[Observation | Absence]:
+    def _read(self, items: Iterable[tuple[Received, bool]]) -> list[Observation | Absence]:
         intake = self._intake
         facts: list[Observation | Absence] = []
         for item, deleted in items:

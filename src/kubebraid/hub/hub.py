@@ -12,7 +12,7 @@ import msgspec
 
 from kubebraid.hub.catalog import Catalog
 from kubebraid.hub.compaction import compact
-from kubebraid.hub.config import Policy, parse_duration, parse_size
+from kubebraid.hub.config import Policy, parse_retention, parse_size
 from kubebraid.hub.config_file import ConfigError
 from kubebraid.hub.coverage import Coverage, in_grace
 from kubebraid.hub.documents import Absence
@@ -263,4 +263,4 @@ class Hub:
 
     @property
     def _retention(self) -> float:
-        return parse_duration(self._reading.config.retention)
+        return parse_retention(self._reading.config.retention)

@@ -8,6 +8,7 @@ import msgspec
 from msgspec import Raw, Struct
 from msgspec.structs import replace
 
+from kubebraid.client.listwatch import Usual
 from kubebraid.kube.fleet import CLUSTER, REMOVED
 from kubebraid.kube.resources import Resource
 from kubebraid.runtime.objects import HUB_VERSION, SHARED_FIELDS, Json, Object, Shared
@@ -45,11 +46,11 @@ _encoder = msgspec.json.Encoder()
 class Reader:
     """Reads one resource from one server: a cluster, a hub's view of it, or with no `cluster` the fleet view.
 
-    Its input is decoded as `item`. The objects that it makes keep no reference to that input.
+    Its input is decoded as one of `item`. The objects that it makes keep no reference to that input.
     """
 
     def __init__(self, resource: Resource, cluster: str, *, hub: bool, whole: bool = True) -> None:
-        self.item: Any = dict[str, Raw] if whole else _Partial
+        self.item: Any = (Usual[_Metadata], dict[str, Raw]) if whole else (_Partial,)
         self._resource = resource
         self._cluster = cluster
         self._mark = HUB_VERSION if hub else ""
@@ -65,7 +66,7 @@ class Reader:
         return str((annotations or {}).get(REMOVED, ""))
 
     def decode(self, body: bytes) -> Object[Any]:
-        return self.read([msgspec.json.decode(body, type=self.item)])[0]
+        return self.read([msgspec.json.decode(body, type=self.item[-1])])[0]
 
     def read(self, items: Iterable[Any]) -> list[Object[Any]]:
         # The library's hottest loop. What `encode` returns has spare capacity, so kept bytes are copies.
@@ -74,7 +75,16 @@ class Reader:
         encode, encode_into, buffer = _encoder.encode, _encoder.encode_into, bytearray()
         content = None
         for item in items:
-            if whole:
+            if type(item) is Usual and item.spec and item.status:
+                m, content = (
+                    item.metadata,
+                    b"".join((b'{"spec":', item.spec, b',"status":', item.status, b"}")),
+                )
+            elif type(item) is Usual:
+                m = item.metadata
+                encode_into(item.content(), buffer)
+                content = bytes(buffer)
+            elif whole:
                 m = _decode_metadata(item["metadata"])
                 rest = item.copy()
                 del rest["metadata"]
@@ -99,7 +109,7 @@ class Reader:
         return objects
 
     def _metadata(self, item: Any) -> _Metadata:
-        return _decode_metadata(item["metadata"]) if self._whole else item.metadata
+        return _decode_metadata(item["metadata"]) if type(item) is dict else item.metadata
 
     def _share(self, key: tuple[str, bytes]) -> tuple[Shared, str]:
         """The shared part, and the suffix by which the fleet view qualified the object's name."""
