@@ -23,7 +23,7 @@ lint: setup
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-bench: setup
+bench: setup .venv/installed-bench
 	$(BIN)/python -m bench $(ARGS)
 
 setup: .venv/installed-dev

@@ -2,6 +2,7 @@
 
 import gc
 import json
+import os
 import sys
 import time
 import tracemalloc
@@ -46,6 +47,8 @@ def official(kubeconfig: str, count: int, traced: bool) -> None:
     while len(informer.cache.list()) < count:
         time.sleep(POLL_INTERVAL)
     report(len(informer.cache.list()))
+    sys.stdout.flush()
+    os._exit(0)  # its thread is still watching, and would crash the interpreter's shutdown
 
 
 if __name__ == "__main__":

@@ -15,13 +15,17 @@ _UNITS = {"s": 1, "ms": 1e-3, "µs": 1e-6, "MB": 1e6, "B": 1, "/s": 1, "MB/s": 1
 
 @dataclass(frozen=True)
 class Row:
-    """A quantity. The hub is to beat each peer in `targets` by that factor, or to stay within `limit`."""
+    """A quantity. The hub is to beat each peer in `targets` by that factor, and to stay within `limit`."""
 
     key: str
     title: str
     unit: str
     targets: dict[str, float | None] = field(default_factory=dict)
     limit: float | None = None
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        return COLUMNS if self.targets.keys() <= {*COLUMNS} else (HUB, *self.targets)
 
     @property
     def more_is_better(self) -> bool:
@@ -67,9 +71,9 @@ class Report:
     def verdicts(self, row: Row) -> list[Verdict]:
         figures = self._figures[row.key]
         ours = figures.get(HUB)
-        if row.limit is not None:
-            return [Verdict(None, None, row.limit, ours.value <= row.limit if ours else None)]
         verdicts = []
+        if row.limit is not None:
+            verdicts.append(Verdict(None, None, row.limit, ours.value <= row.limit if ours else None))
         for peer, target in row.targets.items():
             theirs, ratio = figures.get(peer), None
             # A difference of CPU times can come out below zero in a short run, which proves nothing.
@@ -86,15 +90,23 @@ class Report:
         return {"setting": self.setting, "rows": rows}
 
     def as_markdown(self) -> str:
-        table = [["", *COLUMNS, "Ratio", "Target", "Verdict"], ["---", *["--:"] * 4, "---", "---"]]
+        tables = [self._table(columns) for columns in dict.fromkeys(row.columns for row in self._measured())]
+        return "\n".join([*tables, *(f"- {name}: {value}" for name, value in self.setting.items())])
+
+    def _table(self, columns: tuple[str, ...]) -> str:
+        table = [
+            ["", *columns, "Ratio", "Target", "Verdict"],
+            ["---", *["--:"] * (len(columns) + 1), "---", "---"],
+        ]
         for row in self._measured():
-            figures = self._figures[row.key]
-            cells = [_cell(row, figures[column]) if column in figures else "" for column in COLUMNS]
-            first, *others = [_verdict_cells(row, verdict) for verdict in self.verdicts(row)] or [[""] * 3]
-            table.append([row.title, *cells, *first])
-            table += [[""] * (1 + len(COLUMNS)) + other for other in others]
-        setting = [f"- {name}: {value}" for name, value in self.setting.items()]
-        return "\n".join([*(f"| {' | '.join(line)} |" for line in table), "", *setting])
+            if row.columns == columns:
+                figures = self._figures[row.key]
+                cells = [_cell(row, figures[column]) if column in figures else "" for column in columns]
+                shown = [verdict for verdict in self.verdicts(row) if verdict.ratio or verdict.target]
+                first, *others = [_verdict_cells(row, verdict) for verdict in shown] or [[""] * 3]
+                table.append([row.title, *cells, *first])
+                table += [[""] * (1 + len(columns)) + other for other in others]
+        return "".join(f"| {' | '.join(line)} |\n" for line in table)
 
     def _measured(self) -> list[Row]:
         return [row for row in self.rows if self._figures[row.key]]
@@ -106,7 +118,7 @@ def _cell(row: Row, figure: Figure) -> str:
 
 def _verdict_cells(row: Row, verdict: Verdict) -> list[str]:
     if verdict.peer is None:
-        target = f"at most {verdict.target:g}{row.unit}"
+        target = f"at most {row.show(verdict.target or 0)}"
     else:
         target = f"{verdict.target:g}{TIMES} {verdict.peer}" if verdict.target else f"none ({verdict.peer})"
     ratio = f"{_digits(verdict.ratio)}{TIMES}" if verdict.ratio else ""

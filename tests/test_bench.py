@@ -33,6 +33,7 @@ def test_a_tiny_run_checks_every_object_and_event_behind_its_figures(tmp_path):
     assert counts["watch.cpu"] == {HUB: ALIASES * writes * WATCHERS, APISERVER: writes * WATCHERS}
     assert counts["single.kubectl"] == {HUB: PODS, APISERVER: PODS}
     assert counts["single.p99"] == {HUB: writes, APISERVER: writes}
+    assert counts["informers.whole.cpu"][HUB] == counts["informers.metadata.hub"][HUB] == ALIASES * PODS
     assert counts["nodes.many"] == {HUB: writes}
     assert all(f"| {row['title']} |" in result.stdout for row in rows.values())
 

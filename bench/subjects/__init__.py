@@ -5,6 +5,7 @@ from collections.abc import Callable
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
 from enum import Flag, auto
+from pathlib import Path
 
 from bench import BenchError, process
 from bench.endpoint import Endpoint
@@ -53,6 +54,7 @@ class Subject:
     cached_read: str = ""
     drops_events: bool = False
     first_sync: FirstSync | None = None
+    kubeconfig: Path | None = None  # one that it wrote itself
     database_pid: int | None = None
 
     @property

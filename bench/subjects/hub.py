@@ -46,6 +46,7 @@ def launch(member: Member, clusters: list[str], resource: str) -> Launch:
                     pid=pid,
                     cluster_prefixes=[f"/clusters/{name}" for name in clusters],
                     first_sync=sync,
+                    kubeconfig=data / "kubeconfig",
                 )
 
     return Launch(HUB, can, start)

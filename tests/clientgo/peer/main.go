@@ -1,7 +1,7 @@
 // Command peer does with client-go what the library does, for comparison.
 //
-//	peer whole|metadata KUBECONFIG   sync a pod informer for each context, and print what that cost
-//	peer lead KUBECONFIG NAMESPACE   compete for the Lease "lock" until standard input ends
+//	peer whole|metadata KUBECONFIG gzip|plain   sync a pod informer for each context, and print the cost
+//	peer lead KUBECONFIG NAMESPACE              compete for the Lease "lock" until standard input ends
 package main
 
 import (
@@ -48,7 +48,7 @@ func liveHeap() uint64 {
 	return stats.HeapAlloc
 }
 
-func measure(whole bool, path string) {
+func measure(whole bool, path string, gzip bool) {
 	file := clientcmd.GetConfigFromFileOrDie(path)
 	var informers []cache.SharedIndexInformer
 	var synced []cache.InformerSynced
@@ -57,7 +57,7 @@ func measure(whole bool, path string) {
 	for name := range file.Contexts {
 		config, err := clientcmd.NewNonInteractiveClientConfig(*file, name, &clientcmd.ConfigOverrides{}, nil).ClientConfig()
 		check(err)
-		config.ContentType, config.DisableCompression = "application/vnd.kubernetes.protobuf", true
+		config.ContentType, config.DisableCompression = "application/vnd.kubernetes.protobuf", !gzip
 		var informer cache.SharedIndexInformer
 		if whole {
 			informer = coreinformers.NewPodInformer(kubernetes.NewForConfigOrDie(config), "", 0, nil)
@@ -113,6 +113,6 @@ func main() {
 	if os.Args[1] == "lead" {
 		lead(os.Args[2], os.Args[3])
 	} else {
-		measure(os.Args[1] == "whole", os.Args[2])
+		measure(os.Args[1] == "whole", os.Args[2], os.Args[3] == "gzip")
 	}
 }
