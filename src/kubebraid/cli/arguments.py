@@ -4,7 +4,7 @@ import argparse
 import os
 from pathlib import Path
 
-from kubebraid.cli import node_delay_options
+from kubebraid.cli import node_delay_options, sync_arguments
 from kubebraid.cli.options import address, path
 
 
@@ -68,6 +68,7 @@ def parser() -> argparse.ArgumentParser:
     node_delay_options.add(
         command("node-delays", "give each Node its turn, so that its agent watches no other")
     )
+    sync_arguments.add(command)
     return root
 
 

@@ -2,16 +2,8 @@
 
 import argparse
 
-from kubebraid.cli.options import add_controller_options
-from kubebraid.kube.durations import parse_duration
+from kubebraid.cli.options import add_controller_options, duration
 from kubebraid.kube.nodes import DELAY_ANNOTATION
-
-
-def _duration(text: str) -> int:
-    try:
-        return parse_duration(text)
-    except ValueError as error:
-        raise argparse.ArgumentTypeError(error) from None
 
 
 def add(command: argparse.ArgumentParser) -> None:
@@ -20,11 +12,11 @@ def add(command: argparse.ArgumentParser) -> None:
         help="annotate the Nodes of only these contexts (default: all)",
     )  # fmt: skip
     command.add_argument(
-        "--min", type=_duration, default="0s", metavar="DURATION",
+        "--min", type=duration, default="0s", metavar="DURATION",
         help="the first Node's delay (default: %(default)s)",
     )  # fmt: skip
     command.add_argument(
-        "--max", type=_duration, default="5m", metavar="DURATION",
+        "--max", type=duration, default="5m", metavar="DURATION",
         help="what the last Node's delay approaches (default: %(default)s)",
     )  # fmt: skip
     command.add_argument(

@@ -3,6 +3,8 @@
 import argparse
 from pathlib import Path
 
+from kubebraid.kube.durations import parse_duration
+
 
 def path(text: str) -> Path:
     return Path(text).expanduser()
@@ -13,6 +15,14 @@ def address(text: str) -> tuple[str, int]:
     if not (colon and port.isdecimal() and int(port) < 1 << 16):
         raise argparse.ArgumentTypeError(f"{text!r} is not HOST:PORT")
     return host.strip("[]") or "127.0.0.1", int(port)
+
+
+def duration(text: str) -> int:
+    """In nanoseconds."""
+    try:
+        return parse_duration(text)
+    except ValueError as error:
+        raise argparse.ArgumentTypeError(error) from None
 
 
 def add_controller_options(command: argparse.ArgumentParser, lease_name: str) -> None:
