@@ -5,13 +5,14 @@ import logging
 import random
 import time
 from collections.abc import AsyncGenerator, AsyncIterable, AsyncIterator, Callable
-from contextlib import aclosing
+from contextlib import aclosing, asynccontextmanager, closing
 from dataclasses import dataclass
 from functools import cache
 from typing import Any, Generic, TypeVar
 
 import msgspec
 
+from kubebraid.client.api import Reply
 from kubebraid.client.backoff import Backoff
 from kubebraid.client.errors import Unreachable
 from kubebraid.client.transport import Transport
@@ -170,11 +171,18 @@ class _Slot:
         self._slots = slots
         self._held = False
 
-    async def take(self) -> None:
+    @asynccontextmanager
+    async def request(self) -> AsyncIterator[None]:
+        """Take the slot if it is not held, and give it up if the block takes too long."""
         if not self._held:
             self._held = await self._slots.acquire()
+        patience = asyncio.get_running_loop().call_later(SLOT_PATIENCE, self.close)
+        try:
+            yield
+        finally:
+            patience.cancel()
 
-    def release(self) -> None:
+    def close(self) -> None:
         if self._held:
             self._held = False
             self._slots.release()
@@ -241,8 +249,7 @@ class ListWatch(Generic[T]):
 
     async def list(self) -> AsyncGenerator[Relisting | Page[T] | Listed, None]:
         """One consistent list. Raises ApiError or Unreachable."""
-        slot = _Slot(self._slots)
-        try:
+        with closing(_Slot(self._slots)) as slot:
             yield Relisting()
             limit, token = max(1, FIRST_PAGE_ITEMS * self._page_bytes // PAGE_BYTES), ""
             while True:
@@ -254,21 +261,15 @@ class ListWatch(Generic[T]):
                     page.items.clear()  # or the consumer's last step would pin it through the next wait
                 if not token:
                     break
-        finally:
-            slot.release()
         if not cursor:
             raise Unreachable("the server's list has no resourceVersion to watch from")
         self._cursor = cursor
         yield Listed(cursor)
 
     async def _page(self, limit: int, token: str, slot: _Slot) -> tuple[ListPage[T], int]:
-        params = self._source.params | {"limit": str(limit)} | ({"continue": token} if token else {})
-        await slot.take()
-        patience = asyncio.get_running_loop().call_later(SLOT_PATIENCE, slot.release)
+        params = {"limit": str(limit)} | ({"continue": token} if token else {})
         try:
-            reply = await self._api.request(
-                "GET", self._source.path, params=params, headers=self._source.headers("List")
-            )
+            reply = await self._get(self._source, params, slot)
             return _decode(self._page_decoders, reply.body), len(reply.body)
         except Expired:
             # The list outlasted its snapshot. Fewer, larger pages give the next one a better chance.
@@ -279,8 +280,11 @@ class ListWatch(Generic[T]):
             raise
         except ValueError as error:
             raise Unreachable(f"the server's list cannot be read: {error}") from None
-        finally:
-            patience.cancel()
+
+    async def _get(self, source: Source, params: dict[str, str], slot: _Slot) -> Reply:
+        async with slot.request():
+            params, headers = source.params | params, source.headers("List")
+            return await self._api.request("GET", source.path, params=params, headers=headers)
 
     async def _server_went_back(self) -> bool:
         """A server restored from a backup accepts a cursor from its future, and then stays silent."""
@@ -288,9 +292,8 @@ class ListWatch(Generic[T]):
         # field selector stays, since RBAC may allow nothing but one name.
         source = self._source
         probe = Source(source.resource, source.namespace, fields=source.fields, metadata_only=True)
-        reply = await self._api.request(
-            "GET", probe.path, params=probe.params | {"limit": "1"}, headers=probe.headers("List")
-        )
+        with closing(_Slot(self._slots)) as slot:  # or a fleet would reconnect all at once
+            reply = await self._get(probe, {"limit": "1"}, slot)
         try:
             return int(msgspec.json.decode(reply.body, type=_Versioned).metadata.cursor) < int(self._cursor)
         except ValueError:  # versions that are not numbers have no order, so only a list is safe
