@@ -131,6 +131,34 @@ async def test_a_forged_crd_opens_no_private_kind_and_no_other_scope(fake, publi
     assert await fake.fleet.cluster("ops").list(fake.resource) == []
 
 
+@pytest.mark.parametrize(
+    "lie", [{"group": "", "names": {"plural": "secrets", "kind": "Secret"}}, {"versions": 1}]
+)
+async def test_an_api_server_that_lies_about_a_crd_opens_nothing_and_stops_nobody(
+    fake, monkeypatch, caplog, lie
+):
+    await fake.publish()
+    async with fake.syncing():
+        await fake.seen(fake.crd_ref("a"), resource=CRDS)
+    server = fake.fleet.servers["a"]
+    answer = server._answer
+
+    def lying(method, path, *rest):
+        found = answer(method, path, *rest)
+        if path.endswith("/customresourcedefinitions"):
+            found["items"] = [each | {"spec": each["spec"] | lie} for each in found["items"]]
+        return found
+
+    monkeypatch.setattr(server, "_answer", lying)
+    secret = await fake.create(WIDGET, "secrets")
+    async with fake.syncing():
+        await fake.synced(WIDGET._replace(cluster="b"))
+        await fake.settle()
+    assert await fake.fleet.cluster("ops").list("secrets") == []
+    assert await fake.get(WIDGET, "secrets") == secret
+    caplog.clear()  # the publisher logs what it cannot read
+
+
 async def test_tokens_and_the_tenants_own_plumbing_are_not_synced(fake):
     account = {"annotations": {"kubernetes.io/service-account.name": "default"}}
     await fake.create(WIDGET, "secrets", account, type="kubernetes.io/service-account-token")

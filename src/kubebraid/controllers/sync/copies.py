@@ -1,7 +1,8 @@
 """The super cluster's copies of one resource, watched once for all tenants."""
 
 import asyncio
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from itertools import count
 from typing import Any
 
 from kubebraid import Fleet, Informer, Object, Queue, Ref
@@ -11,6 +12,13 @@ from kubebraid.controllers.sync.syncer import BY_OWNER, Syncer
 from kubebraid.kube.resources import Resource
 
 _BY_TENANT, _BY_UID = "tenant", "uid"
+_STRETCH = 200
+
+
+async def give_way(step: int) -> None:
+    """Lets other tenants' work run now and then, during a loop over one's objects."""
+    if step % _STRETCH == _STRETCH - 1:
+        await asyncio.sleep(0)
 
 
 class Copies:
@@ -29,10 +37,10 @@ class Copies:
         }
         self.informers = [self.informer, *self.owned.values()]
 
-    def sources(self, tenant: str) -> list[Ref]:
+    def sources(self, tenant: str) -> Iterator[Ref]:
         """What the tenant's copies were made from."""
         origins = map(origin_of, self.informer.by_index(_BY_TENANT, tenant))
-        return [each.ref for each in origins if each and each.ref.cluster == tenant]
+        return (each.ref for each in origins if each and each.ref.cluster == tenant)
 
     async def run(self) -> None:
         """Until `close`."""
@@ -51,7 +59,9 @@ class Copies:
     async def _follow(
         self, informer: Informer[Any], copies: Callable[[Object[Any]], Iterable[Object[Any]]]
     ) -> None:
+        numbers = count()
         async for event in informer.events():
+            await give_way(next(numbers))
             for each in filter(None, (event.old, event.new)):
                 for origin in filter(None, map(origin_of, copies(each))):
                     if (queue := self.queues.get(origin.ref.cluster)) is not None:

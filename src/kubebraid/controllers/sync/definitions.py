@@ -42,6 +42,9 @@ def kind_of(installed: Object[Any], original: Object[Any] | None) -> Kind | None
     """How the objects of a tenant's copy of a CRD are synced, if they are."""
     if not is_established(installed) or not (above := resource_of(installed["spec"])):
         return None
+    # A tenant that runs its own API server can give a public CRD's name to any resource.
+    if above.name != installed.name or above.built_in:
+        return None
     if original is None:
         return Kind(above, None, open=False)
     below = resource_of(original["spec"], above.version)

@@ -3,11 +3,12 @@
 import asyncio
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import chain
 from typing import Any
 
 from kubebraid import AlreadyExists, ApiError, Controller, Informer, Object, Ref, UnknownResource, Unreachable
 from kubebraid.controllers.sync import fields
-from kubebraid.controllers.sync.copies import Copies
+from kubebraid.controllers.sync.copies import Copies, give_way
 from kubebraid.controllers.sync.definitions import Kind, resource_of, spelling
 from kubebraid.controllers.sync.marks import CRDS, FIELDS, FINALIZER, Json, Origin, origin_of
 from kubebraid.controllers.sync.memory import ECHO_PATIENCE, Echoes, Outcomes, Problems
@@ -62,12 +63,13 @@ class Lane:
         """Look at each source and each copy, now and again, until cancelled."""
         while True:
             await in_contact(self._informers)
-            copied = self._copies.sources(self._tenant.name) if self._copies else []
-            for ref in *copied, *(each.ref for each in self.sources.list()):
+            copied = self._copies.sources(self._tenant.name) if self._copies else ()
+            for number, ref in enumerate(chain(copied, (each.ref for each in self.sources.list()))):
                 self.controller.queue.add(ref)
+                await give_way(number)
             try:
                 await self._syncer.patrol(self._link)
-            except (ApiError, Unreachable) as error:
+            except (ApiError, UnknownResource, Unreachable) as error:
                 log.warning("cannot patrol %s in %s: %s", self._kind.above.name, self._tenant.name, error)
             except Exception:
                 log.exception("cannot patrol %s in %s", self._kind.above.name, self._tenant.name)
@@ -230,7 +232,7 @@ class Lane:
 
 async def in_contact(informers: Sequence[Informer[Any]]) -> None:
     """Wait until each has listed its cluster and still hears from it."""
-    while any(each.gaps for each in informers):  # noqa: ASYNC110
+    while any(each.closed or each.gaps for each in informers):  # noqa: ASYNC110
         await asyncio.sleep(CONTACT_POLL)
 
 

@@ -3,6 +3,7 @@
 import base64
 import hashlib
 import re
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 from kubebraid import Object, Ref
@@ -36,6 +37,7 @@ _DIGEST_BYTES = 10
 _UNREADABLE = re.compile(r"[^a-z0-9]+")
 
 
+@lru_cache(maxsize=4096)
 def super_name(tenant: str, name: str) -> str:
     """The super cluster's name for a tenant's namespace or cluster-scoped object: always a DNS label."""
     digest = hashlib.sha256(f"{len(tenant)}:{tenant}{name}".encode()).digest()[:_DIGEST_BYTES]

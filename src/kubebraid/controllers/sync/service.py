@@ -178,7 +178,11 @@ class _Supervisor:
             self._uids[tenant], self._lanes[tenant] = uid, {}
             self._publisher.patrol(tenant)
             self._setting.namespaces.patrol(tenant)
-        wanted, running = self._kinds(tenant), self._lanes[tenant].keys()
+        try:
+            wanted, running = self._kinds(tenant), self._lanes[tenant].keys()
+        except (LookupError, TypeError, AttributeError) as error:
+            log.warning("cannot read the CRDs of %s: %r", tenant, error)
+            return
         self._stop(tenant, running - wanted)
         for kind in wanted - running:
             self._start(tenant, uid, kind)
