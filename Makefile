@@ -15,7 +15,7 @@ demo: .venv/installed-demo
 	$(BIN)/kubebraid demo $(ARGS)
 
 test: setup
-	$(BIN)/pytest $(ARGS)
+	$(BIN)/pytest --numprocesses=2 --dist=loadfile $(ARGS)
 
 lint: setup
 	$(BIN)/ruff check .

@@ -120,6 +120,11 @@ def test_a_hub_that_cannot_start_says_why_in_one_line(clusters, tmp_path, argume
     assert (tmp_path / "members").read_bytes() == members
 
 
+def test_a_controller_does_not_write_to_every_context_unasked(clusters):
+    result = kubebraid("node-delays", env={"KUBECONFIG": clusters[0].kubeconfig})
+    assert (result.returncode, "--context GLOB" in result.stderr) == (1, True)
+
+
 def test_the_commands_of_the_demo_and_the_manual_work_and_ctrl_c_leaves_nothing(pytestconfig):
     with terminal("demo") as (process, shows):
         screen = shows("Ctrl-C ends")

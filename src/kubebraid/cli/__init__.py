@@ -1,6 +1,7 @@
 """The command line. A command's code is imported only when it runs, so help is instant."""
 
 import importlib
+import os
 import sys
 from collections.abc import Sequence
 
@@ -20,3 +21,6 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return 1
     except KeyboardInterrupt:
         return 130
+    except BrokenPipeError:  # as after `| head`; Python would complain again when it flushes at exit
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141

@@ -80,6 +80,6 @@ async def _keep_kubeconfig(hub: Hub, home: Home) -> None:
     while True:
         await asyncio.sleep(_KUBECONFIG_SECONDS)
         if written != hub.members.keys():
-            with suppress(OSError):  # the store reports a full disk, and this is tried again
+            with suppress(HomeError):  # the store reports a full disk, and this is tried again
                 home.write_kubeconfig(hub.members)
                 written = set(hub.members)

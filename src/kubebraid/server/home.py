@@ -150,13 +150,14 @@ def _bind(host: str, ports: Iterable[int]) -> socket.socket:
 
 
 def _write_private(path: Path, content: bytes) -> None:
-    """Readers see the old content or the new. An unchanged file is left alone, so a full disk is no bar."""
-    if path.exists() and path.read_bytes() == content:
-        return
+    """Readers see the old content or the new."""
     draft = path.with_name(f".{path.name}.new")
     draft.unlink(missing_ok=True)
-    with os.fdopen(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as file:
-        file.write(content)
-        file.flush()
-        os.fsync(file.fileno())
+    try:
+        with os.fdopen(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as file:
+            file.write(content)
+            file.flush()
+            os.fsync(file.fileno())
+    except OSError as error:
+        raise HomeError(f"cannot write {path}: {error.strerror}") from None
     draft.replace(path)
