@@ -34,6 +34,8 @@ TENANTS = 10
 FLOOD_SHARE, FLOODERS = 0.2, 64
 # Between a quiet tenant's objects during the flood, and between looks for the copy of one, in seconds.
 PROBE_PAUSE, PROBE_POLL = 0.1, 0.02
+# Each reading of its metrics takes time from the sync, which the bare client does not pay.
+METRICS_POLL = 0.25
 
 BARE = Row("tenants.bare", "Tenants: a bare client's time for a finalizer and a copy of each object", "s")
 SYNC = Row("tenants.sync", "Tenants: from starting `kubebraid sync` until each object has a copy", "s")
@@ -126,7 +128,7 @@ class _Syncing:
         async def reached() -> bool:
             return await self.total('writes_total{cluster="super",verb="create"}') >= copies
 
-        await self.process.until(f"{copies} copies", reached)
+        await self.process.until(f"{copies} copies", reached, every=METRICS_POLL)
 
     async def patrolled(self, objects: int) -> None:
         async def reached() -> bool:

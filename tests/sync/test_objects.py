@@ -76,6 +76,22 @@ async def test_each_object_costs_two_writes_and_a_settled_system_none_even_after
     assert writes(fake) == before
 
 
+async def test_a_watch_that_lags_makes_no_write_happen_twice(fake, monkeypatch):
+    watch = fake.fleet.servers["ops"]._watch
+
+    async def late(*arguments):
+        async for lines in watch(*arguments):
+            await asyncio.sleep(0.1)
+            yield lines
+
+    monkeypatch.setattr(fake.fleet.servers["ops"], "_watch", late)
+    await fake.publish()
+    async with fake.syncing() as sync:
+        await fake.synced(WIDGET)
+        await fake.settle()
+    assert (sync.writes["a", "hold"], sync.writes["ops", "create"]) == (1, 2)  # the namespace too
+
+
 async def test_drift_is_repaired(fake):
     await fake.publish()
     async with fake.syncing():

@@ -8,6 +8,7 @@ from contextlib import suppress
 from typing import Any, Literal, TypeVar
 
 from kubebraid import Client, NotFound, Object, Ref, add_finalizer, record_event, remove_finalizer
+from kubebraid.controllers.sync.definitions import spelling
 from kubebraid.controllers.sync.marks import ANCHOR, FINALIZER, NAMESPACES, Json
 
 log = logging.getLogger("kubebraid.sync")
@@ -63,12 +64,14 @@ class Side:
     async def patch(self, held: Object[Any], patch: Json) -> Object[Json] | None:
         """A merge patch. `Conflict` if `held` is out of date."""
         patch = patch | {"metadata": patch.get("metadata", {}) | {"resourceVersion": held.resource_version}}
-        return await self._write("update", held, lambda: self._client.patch(_spelling(held), held.ref, patch))
+        return await self._write(
+            "update", held, lambda: self._client.patch(spelling(held.resource), held.ref, patch)
+        )
 
     async def replace(self, held: Object[Any], fields: Json) -> Object[Json] | None:
         """Replace top-level fields. `Conflict` if `held` is out of date."""
         return await self._write(
-            "update", held, lambda: self._client.update(_spelling(held), held.edit() | fields)
+            "update", held, lambda: self._client.update(spelling(held.resource), held.edit() | fields)
         )
 
     async def set_status(
@@ -82,7 +85,7 @@ class Side:
             "report on",
             held,
             lambda: self._client.apply(
-                _spelling(held), body, manager=MANAGER, force=True, subresource=subresource
+                spelling(held.resource), body, manager=MANAGER, force=True, subresource=subresource
             ),
         )
 
@@ -93,7 +96,7 @@ class Side:
                 "delete",
                 held,
                 lambda: self._client.delete(
-                    _spelling(held), held.ref, uid=held.uid, resource_version=held.resource_version
+                    spelling(held.resource), held.ref, uid=held.uid, resource_version=held.resource_version
                 ),
             )
 
@@ -114,7 +117,3 @@ class Side:
 
     async def _write(self, verb: str, held: Object[Any], send: Callable[[], Awaitable[T]]) -> T | None:
         return await self._ledger.write(verb, held.resource.plural, held.ref, send)
-
-
-def _spelling(held: Object[Any]) -> str:
-    return f"{held.resource.plural}.{held.resource.version}.{held.resource.group}"
