@@ -9,12 +9,14 @@ import asyncio
 import sys
 from contextlib import suppress
 from ipaddress import IPv4Network
+from typing import Any
 
 from kubebraid import (
     AlreadyExists,
     Controller,
     Fleet,
     NotFound,
+    Object,
     Ref,
     add_finalizer,
     leadership,
@@ -28,7 +30,7 @@ FINALIZER = "example.com/address"
 
 async def allocate(fleet: Fleet, management: str, cidr: str, namespace: str = "default") -> None:
     pool = fleet.cluster(management)
-    requests = fleet.informer("configmaps", labels=REQUEST)
+    requests = fleet.informer("configmaps", labels=REQUEST, metadata_only=True)
     allocations = fleet.informer("configmaps", labels=HOLDER, clusters=management, namespaces=namespace)
 
     async def take(uid: str) -> str:
@@ -39,13 +41,21 @@ async def allocate(fleet: Fleet, management: str, cidr: str, namespace: str = "d
                     return (await pool.create("configmaps", {"metadata": metadata})).name
         raise LookupError(f"{cidr} has no free address")
 
+    async def publish(request: Object[Any], address: str | None) -> Object[Any]:
+        patch = {"metadata": {"uid": request.uid}, "data": {"address": address}}
+        return await fleet.cluster(request.cluster).patch("configmaps", request.ref, patch)
+
     async def reconcile(ref: Ref) -> None:
-        if not (request := requests.get(ref)):
-            return
+        # Caches lag: a request must not get two addresses, nor one after it gave its own back.
         cluster = fleet.cluster(ref.cluster)
-        # A cache may not show the last allocation yet, and a request must not get two.
+        try:
+            request = await cluster.get("configmaps", ref, live=True)
+        except NotFound:
+            return
         held = await pool.list("configmaps", namespace=namespace, labels=f"{HOLDER}={request.uid}", live=True)
-        if request.deleting:
+        if request.deleting or REQUEST not in request.labels:
+            if held:
+                request = await publish(request, None)
             for allocation in held:
                 with suppress(NotFound):
                     await pool.delete("configmaps", allocation.ref, uid=allocation.uid)
@@ -54,9 +64,7 @@ async def allocate(fleet: Fleet, management: str, cidr: str, namespace: str = "d
         request = await add_finalizer(cluster, request, FINALIZER)
         address = held[0].name if held else await take(request.uid)
         if request.get("data", {}).get("address") != address:
-            await cluster.patch(
-                "configmaps", ref, {"metadata": {"uid": request.uid}, "data": {"address": address}}
-            )
+            await publish(request, address)
 
     async with leadership(pool, namespace, "address-allocator"):
         await Controller(requests, reconcile).run()

@@ -3,7 +3,8 @@ import asyncio
 import pytest
 
 from kubebraid import Controller, LeadershipLost, Queue, Ref, leadership, owner_reference
-from tests.runtime.support import WIDGETS, until
+from kubebraid.testing import FakeFleet
+from tests.runtime.support import PATIENCE, WIDGETS, until
 
 
 async def test_the_queue_merges_duplicates_and_clusters_take_turns():
@@ -93,3 +94,33 @@ async def test_a_leader_that_cannot_renew_is_stopped(fake):
 
     with pytest.raises(LeadershipLost):
         await lead()
+
+
+async def test_a_delay_outlasts_a_success_that_follows_a_failure():
+    queue, ref = Queue(retry=(0.001, 0.001)), Ref("a", "", "1")
+    queue.add(ref)
+    queue.done(await queue.get(), failed=True)
+    await queue.get()
+    queue.add(ref, after=0.01)
+    queue.done(ref)
+    assert await asyncio.wait_for(queue.get(), PATIENCE) == ref
+
+
+async def test_refs_into_a_cluster_that_joins_later_are_not_lost(fake):
+    seen = []
+
+    async def reconcile(ref):
+        seen.append(ref)
+
+    async with FakeFleet("source") as other:
+        await other.cluster("source").create("cm", {"metadata": {"namespace": "default", "name": "web"}})
+        controller = Controller(fake.informer(), reconcile)
+        controller.watches(
+            other.informer("cm"), lambda each: [fake.ref(c, each.name) for c in ("prod", "dev")]
+        )
+        running = asyncio.create_task(controller.run())
+        await until(lambda: seen == [fake.ref("prod", "web")])
+        fake.fleet.join("dev")
+        await until(lambda: seen[1:] == [fake.ref("dev", "web")])
+        controller.stop()
+        await running

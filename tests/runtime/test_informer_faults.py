@@ -1,7 +1,8 @@
 import asyncio
 import random
 
-from kubebraid import Fleet
+from kubebraid import Fleet, add_finalizer, remove_finalizer
+from kubebraid.testing import FakeFleet
 from tests.runtime.support import holding, names, take, told, until
 
 
@@ -122,3 +123,79 @@ async def test_failing_user_code_is_logged_and_loses_no_object(fake, caplog):
     assert names(maps.list()) == ["web@prod"]
     assert "ZeroDivisionError" in caplog.text
     assert "the key function failed" in caplog.text
+
+
+async def test_narrowing_an_informer_that_is_changing_watches_deletes_nothing(fake):
+    await fake.put("prod", "web")
+    light = fake.informer(metadata_only=True)
+    await light.synced()
+    events = light.events()
+    fake.informer()
+    light.select(labels="absent")
+    assert await told(events, 2) == ["added web@prod", "deleted web@prod (unselected)"]
+
+
+async def test_an_unforeseen_error_shows_as_a_gap_and_the_informer_recovers(fake, monkeypatch):
+    maps = fake.informer()
+    await maps.synced()
+    with monkeypatch.context() as broken:
+        broken.setattr("kubebraid.runtime.watch.Watch.put", lambda *_: 1 / 0)
+        await fake.put("prod", "web")
+        await until(lambda: "ZeroDivisionError" in str(maps.gaps))
+    await holding(maps, "web@prod")
+    await until(lambda: not maps.gaps)
+
+
+async def test_membership_tells_of_each_change_and_ends_with_the_fleet():
+    async with FakeFleet("prod") as fleet:
+        changes = fleet.membership()
+        assert await take(changes, 1) == [{"prod": {}}]
+        waiting = asyncio.create_task(take(changes, 1))
+        await fleet.informer("cm").synced()
+        fleet.join("dev")
+        assert await waiting == [{"dev": {}, "prod": {}}]
+        fleet.join("dev", {"env": "test"})
+        assert await take(changes, 1) == [{"dev": {"env": "test"}, "prod": {}}]
+        fleet.leave("prod")
+        assert await take(changes, 1) == [{"dev": {"env": "test"}}]
+    assert [each async for each in changes] == []
+
+
+async def test_fetch_forgets_the_object_that_was_used_longest_ago(fake, monkeypatch):
+    monkeypatch.setattr("kubebraid.runtime.fetcher.CACHE_BYTES", 25_000)
+    for name in "abc":
+        await fake.put("prod", name, text="x" * 10_000)
+    maps = fake.informer(metadata_only=True)
+    await maps.synced()
+    before = len(calls(fake, "GET"))
+    for name in "abacab":
+        await maps.fetch(fake.ref("prod", name))
+    assert [call.path[-1] for call in calls(fake, "GET")[before:]] == ["a", "b", "c", "b"]
+
+
+async def test_a_fetch_that_the_watch_overtakes_asks_again(fake, monkeypatch):
+    made = await fake.put("prod", "web", size="1")
+    maps, server = fake.informer(metadata_only=True), fake.fleet.servers["prod"]
+    await maps.synced()
+
+    async def slow_answer(*arguments, **options):
+        monkeypatch.undo()
+        reply = await server.request(*arguments, **options)
+        await fake.change("prod", "web", size="2")
+        await until(lambda: maps.get(made.ref).resource_version != made.resource_version)
+        return reply
+
+    monkeypatch.setattr(server, "request", slow_answer)
+    assert (await maps.fetch(made.ref))["data"] == {"size": "2"}
+
+
+async def test_finalizers_that_a_transform_hides_are_kept(fake):
+    prod, made = fake.fleet.cluster("prod"), await fake.put("prod", "web")
+    await add_finalizer(prod, made, "example.com/theirs")
+    maps = fake.informer(transform=lambda _: {})
+    await maps.synced()
+    both = await add_finalizer(prod, maps.get(made.ref), "example.com/mine")
+    assert both.finalizers == ("example.com/theirs", "example.com/mine")
+    await until(lambda: maps.get(made.ref).resource_version == both.resource_version)
+    await remove_finalizer(prod, maps.get(made.ref), "example.com/mine")
+    assert (await prod.get("cm", made.ref)).finalizers == ("example.com/theirs",)

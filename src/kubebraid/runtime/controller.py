@@ -13,6 +13,7 @@ from kubebraid.runtime.events import Event, Reason, Subscription
 from kubebraid.runtime.informer import Informer
 from kubebraid.runtime.objects import Object
 from kubebraid.runtime.queue import Queue
+from kubebraid.runtime.watch import Watches
 
 Mapper = Callable[[Object[Any]], Iterable[Ref]]
 
@@ -65,13 +66,15 @@ class Controller:
         if self._started:
             raise RuntimeError("a controller runs only once")
         self._started = True
+        self._clusters = frozenset(self._primary._watches.roster.members)
         self._regulate()
+        fleets = {informer._watches for informer, _ in self._sources}
         try:
             async with asyncio.TaskGroup() as group:
                 tasks = [
                     group.create_task(self._follow(self._primary.events(resync=self._resync), _own_ref)),
                     *(group.create_task(self._follow(each.events(), refs)) for each, refs in self._related),
-                    group.create_task(self._keep_regulating()),
+                    *(group.create_task(self._keep_regulating(each)) for each in fleets),
                     group.create_task(self._dispatch()),
                 ]
                 await self._stopping.wait()
@@ -91,6 +94,10 @@ class Controller:
         self._grace = grace
         self._stopping.set()
 
+    @property
+    def _sources(self) -> list[tuple[Informer[Any], Mapper]]:
+        return [(self._primary, _own_ref), *self._related]
+
     def _owners(self, owned: Object[Any]) -> Iterable[Ref]:
         for owner in owned.owners:
             for namespace in {owned.namespace, ""}:
@@ -101,14 +108,17 @@ class Controller:
     async def _follow(self, events: Subscription[Any], refs: Mapper) -> None:
         async for event in events:
             for ref in self._concerned(event, refs):
-                if ref.cluster in self._clusters or self._joined(ref.cluster):
+                if ref.cluster in self._clusters:  # or else it is found again when its cluster joins
                     self.queue.add(ref)
         self.stop()
 
-    def _joined(self, cluster: str) -> bool:
-        """An event can arrive before the news of its cluster."""
-        self._regulate()
-        return cluster in self._clusters
+    def _welcome(self, clusters: frozenset[str]) -> None:
+        """Through a hub, a cluster's objects can arrive before the news that it joined."""
+        for informer, refs in self._sources:
+            for each in informer.list():
+                for ref in self._concerned(Event("added", None, each), refs):
+                    if ref.cluster in clusters:
+                        self.queue.add(ref)
 
     def _concerned(self, event: Event[Any], refs: Mapper) -> list[Ref]:
         found: list[Ref] = []
@@ -118,18 +128,18 @@ class Controller:
                     found += [Ref(*ref) for ref in refs(each)]
             except Exception:
                 log.exception("cannot tell which refs %r concerns", each)
-        return [
-            ref for ref in found if event.reason != Reason.CLUSTER_LEFT or ref.cluster != event.ref.cluster
-        ]
+        # Nothing happened in the object's own cluster, where a reconcile would take it for deleted.
+        out_of_sight = event.reason in (Reason.CLUSTER_LEFT, Reason.UNMIRRORED)
+        return [ref for ref in found if not out_of_sight or ref.cluster != event.ref.cluster]
 
-    async def _keep_regulating(self) -> None:
+    async def _keep_regulating(self, watches: Watches) -> None:
         while True:
             self._regulate()
-            await self._primary._watches.changed()
+            await watches.changed()
 
     def _regulate(self) -> None:
         """Hold back the clusters about which a cache could mislead, and drop those that left."""
-        informers = [self._primary, *(informer for informer, _ in self._related)]
+        informers = [informer for informer, _ in self._sources]
         if any(informer.closed for informer in informers):
             self.stop()
             return
@@ -139,6 +149,8 @@ class Controller:
             for ref, reconcile in self._running.items():
                 if ref.cluster == cluster:
                     reconcile.cancel()
+        if joined := clusters - self._clusters:
+            self._welcome(joined)
         self._clusters = clusters
         held: set[str] = set()
         for informer in informers:

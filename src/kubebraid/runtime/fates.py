@@ -8,6 +8,7 @@ import msgspec
 
 from kubebraid.client.errors import Unreachable
 from kubebraid.client.listwatch import ListPage, Source
+from kubebraid.kube.fleet import LIVE_HEADER
 from kubebraid.kube.selectors import by_name
 from kubebraid.kube.status import ApiError
 from kubebraid.runtime.endpoint import Endpoint
@@ -28,9 +29,9 @@ class _Item(msgspec.Struct):
     metadata: _Uid
 
 
-async def find_reasons(endpoint: Endpoint, objects: Sequence[Object[Any]]) -> list[Reason]:
-    """`DELETED` for each object that the server confirms is gone. No answer confirms nothing."""
-    reasons = [Reason.UNSELECTED] * len(objects)
+async def find_reasons(endpoint: Endpoint, objects: Sequence[Object[Any]], otherwise: Reason) -> list[Reason]:
+    """`DELETED` for each object that its cluster confirms is gone. No answer confirms nothing."""
+    reasons = [otherwise] * len(objects)
     waiting = list(enumerate(objects))
 
     async def ask() -> None:
@@ -48,14 +49,16 @@ async def find_reasons(endpoint: Endpoint, objects: Sequence[Object[Any]]) -> li
 
 
 def _finished(last: Object[Any]) -> bool:
-    return last.metadata.get("deletionGracePeriodSeconds") == 0 and not last.finalizers
+    unheld = not last.finalizers and not last._shared.transformed  # a transform may have dropped them
+    return unheld and last.metadata.get("deletionGracePeriodSeconds") == 0
 
 
 async def _exists(endpoint: Endpoint, last: Object[Any]) -> bool:
     # A list, since an informer may have no right to get.
     source = Source(last.resource, last.namespace, fields=by_name(last.name), metadata_only=True)
+    headers = source.headers("List") | {LIVE_HEADER: "true"}
     reply = await endpoint.api.request(
-        "GET", source.path, params=source.params, headers=source.headers("List"), timeout=_PATIENCE
+        "GET", source.path, params=source.params, headers=headers, timeout=_PATIENCE
     )
     page = msgspec.json.decode(reply.body, type=ListPage[_Item])
     return any(item.metadata.uid == last.uid for item in page.items or ())

@@ -1,7 +1,6 @@
 """One list-watch loop's steps, applied to a watch's store: from a cluster, or from a hub for many."""
 
 import asyncio
-from collections import defaultdict
 from collections.abc import Iterable
 from contextlib import aclosing
 from dataclasses import replace
@@ -30,7 +29,7 @@ from kubebraid.runtime.events import Reason
 from kubebraid.runtime.fates import find_reasons
 from kubebraid.runtime.objects import HUB_VERSION, Object
 from kubebraid.runtime.reader import Reader
-from kubebraid.runtime.roster import Roster
+from kubebraid.runtime.roster import Member, Roster
 from kubebraid.runtime.scope import SYNCING, Gap, Scope
 from kubebraid.runtime.store import Store
 
@@ -84,7 +83,7 @@ class Feed:
                 self._report(str(error))
             except (ApiError, Unreachable) as error:
                 self._report(str(error))
-            except (ValueError, LookupError) as error:
+            except Exception as error:  # a feed that ended would leave a frozen cache with no gap
                 self._report(f"the server's objects cannot be read: {error!r}")
             await asyncio.sleep(backoff.delay())
 
@@ -146,18 +145,21 @@ class Feed:
         return objects
 
     async def _sweep(self, unseen: set[Ref]) -> None:
-        await self._remove_absent(self._endpoint, self._stored(unseen))
+        await self._remove_absent(self._stored(unseen))
         self._listed.add(self._endpoint.cluster)
 
     async def _remove(self, items: list[Any]) -> None:
-        await self._remove_absent(self._endpoint, self._reader.read(items))
+        await self._remove_absent(self._reader.read(items))
 
-    async def _remove_absent(self, endpoint: Endpoint, objects: list[Object[Any]]) -> None:
+    async def _remove_absent(self, objects: list[Object[Any]]) -> None:
         """Remove objects of which the server said no more than that they are not in scope."""
-        if not self._sink.scope.can_be_left:
+        if self._sink.scope.can_be_left:
+            await self._remove_asking(self._endpoint, objects, Reason.UNSELECTED)
+        else:
             self._sink.remove(objects, Reason.DELETED)
-            return
-        for each, reason in zip(objects, await find_reasons(endpoint, objects), strict=True):
+
+    async def _remove_asking(self, endpoint: Endpoint, objects: list[Object[Any]], otherwise: Reason) -> None:
+        for each, reason in zip(objects, await find_reasons(endpoint, objects, otherwise), strict=True):
             self._sink.remove([each], reason)
 
     def _held(self, cluster: str | None) -> list[Object[Any]]:
@@ -179,8 +181,9 @@ class HubFeed(Feed):
     """Follows all clusters on one connection.
 
     A fleet list leaves out the clusters that the hub has not synced, so it proves no absence. A list of one
-    cluster fails instead. So a cluster that syncs later, or lacks objects after a relist, is listed alone;
-    revisions are one sequence, which tells exactly where the watch takes over from that list.
+    cluster fails instead. So a cluster is listed alone if it syncs later, lacks objects after a relist, or
+    is mirrored in only some namespaces; revisions are one sequence, which tells exactly where the watch
+    takes over from that list.
     """
 
     def __init__(self, sink: Sink, endpoint: Endpoint, namespace: str, labels: str) -> None:
@@ -191,22 +194,37 @@ class HubFeed(Feed):
         self._relisting = True
         self._listed_at: dict[str, int] = {}
         self._refusals: dict[str, str] = {}
+        self._lacking: set[str] = set()  # clusters with cached objects that the last fleet list did not have
+        self._partial: dict[str, str] = {}
 
     def gap(self, cluster: str) -> Gap | None:
         if self._trouble or not self._source:
             return super().gap(cluster)
-        upstream = self._upstream(cluster)
+        upstream = self._upstream(self._sink.roster.members.get(cluster))
         if cluster in self._listed or (upstream and upstream.state != "stale"):
             return upstream
         return Gap("missing", self._refusals[cluster]) if cluster in self._refusals else SYNCING
 
     def members_changed(self) -> None:
-        self._listed &= self._mirrored()
-        self._in_list &= self._mirrored()
+        known, self._partial = self._partial, self._partly_mirrored()
+        unchanged = self._mirrored() - {name for name, _ in self._partial.items() - known.items()}
+        self._listed &= unchanged
+        self._in_list &= unchanged
+        self._refusals = {name: why for name, why in self._refusals.items() if name in unchanged}
+        # The hub sends no events for objects that it does not have.
+        for cluster in sorted(self._lacking):
+            self._dismiss(cluster, self._sink.roster.members.get(cluster))
         self._nudge.set()
 
-    def _upstream(self, cluster: str) -> Gap | None:
-        member = self._sink.roster.members.get(cluster)
+    def _dismiss(self, cluster: str, member: Member | None) -> bool:
+        """Remove a cluster's objects if it has left the fleet or the scope."""
+        if member and self._sink.scope.covers(cluster, member.labels):
+            return False
+        self._sink.remove(self._held(cluster), Reason.UNSELECTED if member else Reason.CLUSTER_LEFT)
+        self._lacking.discard(cluster)
+        return True
+
+    def _upstream(self, member: Member | None) -> Gap | None:
         return member.status.gap(self._source.resource) if member and self._source else SYNCING
 
     def _mirrored(self) -> set[str]:
@@ -215,8 +233,15 @@ class HubFeed(Feed):
             name
             for name, member in self._sink.roster.members.items()
             if self._sink.scope.covers(name, member.labels)
-            and ((gap := self._upstream(name)) is None or gap.state == "stale")
+            and ((gap := self._upstream(member)) is None or gap.state == "stale")
         }
+
+    def _partly_mirrored(self) -> dict[str, str]:
+        """The clusters in which the hub may not mirror this feed's namespace, with what it says of each."""
+        if not (self._namespace and self._source):
+            return {}
+        members, resource = self._sink.roster.members, self._source.resource
+        return {name: what for name, each in members.items() if (what := each.status.left_out(resource))}
 
     async def _follow(self, source: Source) -> None:
         self._relisting = True
@@ -229,7 +254,8 @@ class HubFeed(Feed):
     async def _apply(self, step: Step[Any]) -> None:
         async with self._applying:
             if isinstance(step, Relisting):
-                self._relisting, self._in_list = True, self._mirrored()
+                self._relisting, self._partial = True, self._partly_mirrored()
+                self._in_list = self._mirrored() - self._partial.keys()
                 self._listed_at.clear()
             await super()._apply(step)
 
@@ -245,17 +271,10 @@ class HubFeed(Feed):
             self._sink.remove(self._news([each]), Reason(self._reader.removal(item) or Reason.DELETED))
 
     async def _sweep(self, unseen: set[Ref]) -> None:
-        by_cluster = defaultdict(list)
-        for each in self._stored(unseen):
-            by_cluster[each.cluster].append(each)
-        self._listed = self._in_list - by_cluster.keys()
-        for cluster, objects in by_cluster.items():
-            if not (member := self._sink.roster.members.get(cluster)):
-                self._sink.remove(objects, Reason.CLUSTER_LEFT)
-            elif not self._sink.scope.covers(cluster, member.labels):
-                self._sink.remove(objects, Reason.UNSELECTED)
+        self._lacking = {each.cluster for each in self._stored(unseen)}
+        self._listed = self._in_list - self._lacking
         self._relisting = False
-        self._nudge.set()
+        self.members_changed()
 
     async def _catch_up(self, source: Source) -> None:
         backoff = Backoff(*RESOLVE_RETRY)
@@ -269,7 +288,7 @@ class HubFeed(Feed):
                         await self._list_alone(source, cluster)
                         self._refusals.pop(cluster, None)
                         backoff.reset()
-                    except (ApiError, Unreachable, ValueError, LookupError) as error:
+                    except Exception as error:
                         self._refusals[cluster] = str(error)
                         self._nudge.set()
                 self._sink.progressed()
@@ -285,9 +304,19 @@ class HubFeed(Feed):
                     self._put_page(step.items, unseen)
                 elif isinstance(step, Listed):
                     self._listed_at[cluster] = int(step.cursor)
-        if cluster in self._mirrored():  # or else the list may be empty only because it selected no cluster
-            await self._remove_absent(self._sink.roster.members[cluster].endpoint, self._stored(unseen))
+        if unseen:
+            # The list is empty too if it selected no cluster, and the roster may not have heard of that yet.
+            self._lacking.add(cluster)
+            member = await self._sink.roster.latest(cluster)
+            if self._dismiss(cluster, member) or not member:
+                return
+            gap = self._upstream(member)
+            if gap and gap.state != "stale":
+                return
+            # What a hub lacks may only be outside its mirror, so the cluster itself is asked.
+            scope = self._sink.scope
+            otherwise = Reason.UNSELECTED if scope.can_be_left or scope.cluster_labels else Reason.UNMIRRORED
+            await self._remove_asking(member.endpoint, self._stored(unseen), otherwise)
+        self._lacking.discard(cluster)
+        if cluster in self._mirrored():
             self._listed.add(cluster)
-        elif unseen:
-            member = cluster in self._sink.roster.members
-            self._sink.remove(self._stored(unseen), Reason.UNSELECTED if member else Reason.CLUSTER_LEFT)

@@ -7,11 +7,13 @@ from contextlib import AsyncExitStack, asynccontextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
+from kubebraid.client.backoff import Backoff
 from kubebraid.client.errors import KubeconfigError
+from kubebraid.client.listwatch import RETRY_SECONDS
 from kubebraid.kube.resources import is_glob
 from kubebraid.runtime.cache import Cache, Index
 from kubebraid.runtime.client import Client
-from kubebraid.runtime.errors import UnknownCluster
+from kubebraid.runtime.errors import UnknownCluster, log
 from kubebraid.runtime.informer import Informer
 from kubebraid.runtime.objects import Object
 from kubebraid.runtime.roster import Roster, read_roster
@@ -112,11 +114,21 @@ class Fleet:
         return Informer(self._watches, wish, Cache(wish.whole, type, indexed))
 
 
+async def _keep_following(roster: Roster) -> None:
+    backoff = Backoff(*RETRY_SECONDS)
+    while True:
+        try:
+            return await roster.follow()
+        except Exception:
+            log.exception("cannot follow the fleet's clusters")
+        await asyncio.sleep(backoff.delay())
+
+
 async def _open(stack: AsyncExitStack, kubeconfig: File | None, globs: Sequence[str]) -> Roster:
     roster = await asyncio.to_thread(read_roster, [] if kubeconfig is None else [Path(kubeconfig)], globs)
     stack.push_async_callback(roster.close)
     await roster.start()
-    following = asyncio.create_task(roster.follow())
+    following = asyncio.create_task(_keep_following(roster))
     stack.push_async_callback(asyncio.wait, [following])
     stack.callback(following.cancel)
     return roster

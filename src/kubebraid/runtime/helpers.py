@@ -18,16 +18,22 @@ _MAX_EVENT_PREFIX = 200
 
 async def add_finalizer(client: Client, held: Object[Any], finalizer: str) -> Object[Any]:
     """The object with `finalizer`, written only if it lacks it. `Conflict` if `held` is out of date."""
-    if finalizer in held.finalizers:
-        return held
-    return await _set_finalizers(client, held, [*held.finalizers, finalizer])
+    finalizers = await _finalizers(client, held)
+    return held if finalizer in finalizers else await _set_finalizers(client, held, [*finalizers, finalizer])
 
 
 async def remove_finalizer(client: Client, held: Object[Any], finalizer: str) -> None:
     """Remove `finalizer` and no other, unless the object is gone. `Conflict` if `held` is out of date."""
-    if finalizer in held.finalizers:
-        with suppress(NotFound):
-            await _set_finalizers(client, held, [each for each in held.finalizers if each != finalizer])
+    with suppress(NotFound):
+        if finalizer in (finalizers := await _finalizers(client, held)):
+            await _set_finalizers(client, held, [each for each in finalizers if each != finalizer])
+
+
+async def _finalizers(client: Client, held: Object[Any]) -> Sequence[str]:
+    """A transform may have dropped some, and writing back the rest would erase them."""
+    if held._shared.transformed:
+        held = await client.get(spelling_of(held.resource), held.ref, live=True)
+    return held.finalizers
 
 
 async def _set_finalizers(client: Client, held: Object[Any], finalizers: Sequence[str]) -> Object[Any]:

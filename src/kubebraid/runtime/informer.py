@@ -16,7 +16,7 @@ from kubebraid.runtime.cache import Cache
 from kubebraid.runtime.errors import KeyCollision
 from kubebraid.runtime.events import Subscription
 from kubebraid.runtime.fetcher import Fetcher
-from kubebraid.runtime.objects import Object, T
+from kubebraid.runtime.objects import Object, T, is_older
 from kubebraid.runtime.scope import Gap, Names, name_set
 from kubebraid.runtime.watch import Watch, Watches, Wish
 
@@ -101,6 +101,12 @@ class Informer(Generic[T]):
 
     async def fetch(self, ref: Ref) -> Object[T]:
         """The whole, untransformed object, never older than the cached one. `NotFound` if none is cached."""
+        while True:
+            whole = await self._fetch(ref)
+            if not ((seen := self.get(ref)) and is_older(whole, seen)):  # the watch can overtake a request
+                return whole
+
+    async def _fetch(self, ref: Ref) -> Object[T]:
         seen, members = self.get(ref), self._watch.roster.members
         if seen is None or ref.cluster not in members:
             raise NotFound(f"the informer for {self._wish.scope.resource} does not hold {ref}")

@@ -79,13 +79,17 @@ class _Candidate:
         except (ApiError, Unreachable, UnknownResource, TimeoutError) as error:
             if isinstance(error, UnknownResource) and not self._observed:
                 raise
-            log.warning("cannot claim the Lease %s: %s", self.ref, error or "no answer in time")
+            log.warning("cannot claim the Lease %s: %s", self.ref, str(error) or "no answer in time")
             return None
 
     async def keep(self, term: asyncio.Timeout) -> None:
         while True:
             await asyncio.sleep(self._duration * _RETRY_PERIOD)
-            until = await self.attempt()
+            try:
+                until = await self.attempt()
+            except Exception:  # the term runs out unless a later attempt succeeds
+                log.exception("cannot renew the Lease %s", self.ref)
+                continue
             if term.expired():
                 return
             if until is not None:

@@ -69,8 +69,8 @@ class Queue:
         self._busy[ref.cluster] -= 1
         if failed:
             self.add(ref, self._backoffs.setdefault(ref, Backoff(*self._retry)).delay())
-        elif self._backoffs.pop(ref, None):
-            self._cancel_delay(ref)
+        else:
+            self._backoffs.pop(ref, None)
         if again:
             self.add(ref)
         self._offer(ref.cluster)

@@ -7,7 +7,7 @@ from contextlib import aclosing
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from msgspec import Struct
+from msgspec import Struct, json
 from msgspec.structs import replace
 
 from kubebraid.client import kubeconfig
@@ -18,6 +18,7 @@ from kubebraid.client.kubeconfig import Context, Kubeconfig
 from kubebraid.client.listwatch import Changes, Deleted, Failed, Listed, ListWatch, Page, Relisting, Source
 from kubebraid.kube.fleet import HUB_EXTENSION, MEMBERS
 from kubebraid.kube.resources import Resource
+from kubebraid.kube.status import NotFound
 from kubebraid.runtime.endpoint import Endpoint
 from kubebraid.runtime.errors import log
 from kubebraid.runtime.scope import SYNCING, Gap
@@ -46,16 +47,24 @@ class _Status(Struct):
     conditions: tuple[_Condition, ...] = ()
     resources: tuple[_Mirror, ...] | None = None
 
+    def mirror(self, resource: Resource) -> _Mirror | None:
+        wanted = resource.name, resource.version
+        return next((each for each in self.resources or () if (each.name, each.version) == wanted), None)
+
+    def left_out(self, resource: Resource) -> str:
+        """What the hub says of a synced mirror that lacks some namespaces."""
+        mirror = self.mirror(resource)
+        return mirror.message if mirror and mirror.state == "Synced" else ""
+
     def gap(self, resource: Resource) -> Gap | None:
         """How the hub's mirror of `resource` falls short of the cluster."""
         unready = (c for c in self.conditions if (c.type, c.status) == ("Ready", "False"))
         down = next((c.message for c in unready if c.reason != "Connecting"), None)
         waiting = SYNCING if down is None else Gap("missing", down)
-        for mirror in self.resources or ():
-            if (mirror.name, mirror.version) == (resource.name, resource.version):
-                if mirror.state in ("Synced", "Syncing"):
-                    return None if mirror.state == "Synced" else waiting
-                return Gap("stale" if mirror.state == "Stale" else "missing", mirror.message or down or "")
+        if mirror := self.mirror(resource):
+            if mirror.state in ("Synced", "Syncing"):
+                return None if mirror.state == "Synced" else waiting
+            return Gap("stale" if mirror.state == "Stale" else "missing", mirror.message or down or "")
         return (
             waiting
             if self.resources is None
@@ -105,6 +114,10 @@ class Roster:
 
     async def follow(self) -> None:
         """Keep the members up to date until cancelled."""
+
+    async def latest(self, name: str) -> Member | None:
+        """A member as its source has it now, which `members` may not show yet."""
+        return self.members.get(name)
 
     async def close(self) -> None:
         await self._adopt({})
@@ -174,8 +187,9 @@ class HubRoster(Roster):
         self._globs = globs
         self.restricted = bool(globs)
         self.hub = self._endpoint("")
+        self._api = self.hub.api
         self._loop = ListWatch(
-            self.hub.api,
+            self._api,
             Source(MEMBERS),
             _HubMember,
             lambda m: m.metadata.resource_version,
@@ -194,7 +208,8 @@ class HubRoster(Roster):
 
     async def follow(self) -> None:
         listing: dict[str, _HubMember] = {}
-        async with aclosing(self._loop.follow(self._cursor)) as steps:
+        cursor, self._cursor = self._cursor, ""  # a second call starts with a list
+        async with aclosing(self._loop.follow(cursor)) as steps:
             async for step in steps:
                 match step:
                     case Relisting():
@@ -213,19 +228,26 @@ class HubRoster(Roster):
                     case Failed(error):
                         log.debug("cannot follow the hub's members: %s", error)
 
+    async def latest(self, name: str) -> Member | None:
+        try:
+            reply = await self._api.request("GET", MEMBERS.path("", name))
+        except NotFound:
+            return None
+        return self._member(json.decode(reply.body, type=_HubMember)) if name in self.members else None
+
     async def close(self) -> None:
         await super().close()
-        if self.hub:
-            await self.hub.api.close()
+        await self._api.close()
 
     async def _publish(self) -> None:
-        members = {}
-        for name, found in self._found.items():
-            if is_named(name, self._globs):
-                endpoint = self.members[name].endpoint if name in self.members else self._endpoint(name)
-                labels, spec = found.metadata.labels or {}, found.spec
-                members[name] = Member(endpoint, labels, spec.context, spec.server, found.status)
-        await self._adopt(members)
+        await self._adopt(
+            {name: self._member(found) for name, found in self._found.items() if is_named(name, self._globs)}
+        )
+
+    def _member(self, found: _HubMember) -> Member:
+        name, spec = found.metadata.name, found.spec
+        endpoint = self.members[name].endpoint if name in self.members else self._endpoint(name)
+        return Member(endpoint, found.metadata.labels or {}, spec.context, spec.server, found.status)
 
     def _endpoint(self, cluster: str) -> Endpoint:
         server = _VIEW.sub("", self._context.server) + (f"/clusters/{cluster}" if cluster else "")

@@ -96,7 +96,9 @@ class Watch:
 
     def attach(self, cache: Cache, reason: Reason) -> None:
         """Bring `cache` to this watch's state. What it holds beyond that goes, cluster by cluster."""
-        cache.leftovers = dict.fromkeys(cache.store.clusters, reason) | cache.leftovers
+        # An absence proves a deletion only if it would have at each move since the cluster was last listed.
+        earlier = cache.leftovers if reason is Reason.DELETED else {}
+        cache.leftovers = dict.fromkeys(cache.store.clusters, reason) | earlier
         self.caches.append(cache)
         held = cache.store.get
         cache.put([new for new in self.store.scan() if not ((old := held(new.ref)) and is_older(new, old))])
