@@ -196,3 +196,30 @@ async def test_a_repeated_event_raises_its_count(world, prod):
         assert sorted((e["message"], e["count"], e["type"]) for e in events) == [
             ("no paint", 1, "Warning"), ("no parts", 2, "Warning"),
         ]  # fmt: skip
+
+
+async def test_a_json_patch_applies_each_operation_or_none(world, prod):
+    made = await world.widget("prod", "w", row=[1, 2, 3], names={"a/b": 1, "c~d": True})
+    operations = [
+        {"op": "test", "path": "/spec/names/c~0d", "value": True},
+        {"op": "add", "path": "/spec/row/-", "value": 4},
+        {"op": "add", "path": "/spec/row/0", "value": 0},
+        {"op": "remove", "path": "/spec/row/-2"},
+        {"op": "replace", "path": "/spec/row/1", "value": 9},
+        {"op": "move", "from": "/spec/names/a~1b", "path": "/spec/row/2"},
+        {"op": "copy", "from": "/spec/row", "path": "/spec/twin"},
+        {"op": "remove", "path": "/spec/twin/0"},
+    ]
+    expected = {"row": [0, 9, 1, 2, 4], "twin": [9, 1, 2, 4], "names": {"c~d": True}}
+    assert (await prod.patch(WIDGETS, made.ref, operations, kind="json"))["spec"] == expected
+    for failing in (
+        {"op": "test", "path": "/spec/names/c~0d", "value": 1},
+        {"op": "add", "path": "/spec/row/9", "value": 1},
+        {"op": "add", "path": "/spec/absent/key", "value": 1},
+        {"op": "remove", "path": "/spec/absent"},
+    ):
+        with pytest.raises(Invalid):
+            await prod.patch(
+                WIDGETS, made.ref, [{"op": "remove", "path": "/spec/twin"}, failing], kind="json"
+            )
+    assert (await prod.get(WIDGETS, made.ref))["spec"] == expected

@@ -1,5 +1,6 @@
 """Server-side apply, and the `managedFields` that say who owns which field."""
 
+from collections import deque
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -108,16 +109,29 @@ def _overlay(
     old, new = _children(live, list_keys, names), _children(wanted, list_keys, names)
     if old is None or new is None or type(live) is not type(wanted):
         return wanted
+    both = old | new
     merged = {
-        step: _overlay(
-            old.get(step), new.get(step, child), dropped, list_keys, (*path, step), _below(names, step)
-        )
-        for step, child in (old | new).items()
+        step: _overlay(old.get(step), both[step], dropped, list_keys, (*path, step), _below(names, step))
+        for step in _interleave(old, new)
         if (*path, step) not in dropped or step == "f:metadata"
     }
     return (
         {step[2:]: child for step, child in merged.items()} if isinstance(live, dict) else [*merged.values()]
     )
+
+
+def _interleave(old: dict[str, Any], new: dict[str, Any]) -> Iterator[str]:
+    """The applied items in their order. Each other item comes as early as the shared ones before it allow."""
+    waiting = deque(old)
+    shared = deque(step for step in new if step in old)
+    for step in new:
+        while waiting and not (shared and waiting[0] == shared[0]):
+            if (other := waiting.popleft()) not in new:
+                yield other
+        if step in old:
+            shared.popleft()
+        yield step
+    yield from (other for other in waiting if other not in new)
 
 
 def _manager(entry: Json) -> Manager:

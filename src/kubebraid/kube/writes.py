@@ -90,18 +90,23 @@ def update(rules: Rules, old: Json, body: Any, request: Request) -> Json:
     return _record(rules, old, _succeed(rules, old, new, request), request)
 
 
+def check_patch_kind(rules: Rules, kind: str) -> None:
+    """A server does this before it looks for the object."""
+    if kind not in ("json", "merge", "apply") and (kind != "strategic" or rules.custom):
+        error = ApiError(f"{rules.resource.name} take no {kind} patch")
+        error.code, error.reason = 415, "UnsupportedMediaType"
+        raise error
+
+
 def patch(rules: Rules, old: Json, kind: str, changes: Any, request: Request) -> Json:
     """`kind` is `json`, `merge` or `strategic`."""
+    check_patch_kind(rules, kind)
     if kind == "json":
         patched = json_patch(old, changes)
     elif kind == "merge":
         patched = merge_patch(old, changes)
-    elif kind == "strategic" and not rules.custom:
-        patched = strategic_patch(old, changes, rules.list_keys)
     else:
-        error = ApiError(f"{rules.resource.name} take no {kind} patch")
-        error.code, error.reason = 415, "UnsupportedMediaType"
-        raise error
+        patched = strategic_patch(old, changes, rules.list_keys)
     return _record(rules, old, _succeed(rules, old, _read(rules, patched, request), request), request)
 
 
@@ -164,7 +169,9 @@ def _read(rules: Rules, body: Any, request: Request) -> Json:
     for key, expected in ("namespace", request.namespace), ("name", request.name):
         if expected and metadata.setdefault(key, expected) != expected:
             raise BadRequest(f"the {key} {metadata[key]!r} does not match the URL's {expected!r}")
-    return head | body | {"metadata": metadata}
+    if not rules.custom:  # Go leaves out an empty map, such as `data`, but not an empty struct
+        body = {key: value for key, value in body.items() if value != {} or key in ("spec", "status")}
+    return {**head, **body, "metadata": metadata}
 
 
 def _identity(document: Json) -> Json:

@@ -160,6 +160,8 @@ class FakeServer:
         stored = objects.get((request.namespace, request.name))
         old = stored and _shown(served, stored, {})
         kind = _PATCH_KINDS.get(headers.get("Content-Type", ""), "")
+        if method == "PATCH":
+            writes.check_patch_kind(rules, kind)
         if method == "POST":
             new = writes.create(rules, body, request)
             request = replace(request, name=new["metadata"]["name"])
