@@ -92,6 +92,7 @@ def test_relabelling_a_cluster_expires_only_watches_that_select_by_cluster_label
     with hub.watch(maps(namespace), **start, **live) as scoped, hub.watch(maps(namespace), **start) as plain:
         scene.configure(resources=["configmaps"], clusters=[{"context": "pro*", "labels": {"env": "live"}}])
         assert [event["object"]["code"] for event in scoped] == [410]
+        eventually(lambda: hub.members()["prod"]["metadata"].get("labels") == {"env": "live"})
         add_map(clusters[0], namespace, "b")
         assert summary(plain.take(1)) == [("ADDED", f"{namespace}/b@prod")]
     hub.stop()

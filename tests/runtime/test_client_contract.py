@@ -55,6 +55,8 @@ async def test_an_object_reaches_another_cluster_only_as_a_copy(world):
         staging.update("cm", made.edit()),
         staging.apply("cm", made.edit(), manager="test"),
         staging.patch("cm", there, made.edit()),
+        staging.update("cm", made.edit() | {"data": {}}),
+        staging.update("cm", made.edit().copy()),
         staging.patch("cm", made.ref, {}),
         staging.get("cm", made.ref),
         staging.delete("cm", made.ref),

@@ -11,6 +11,7 @@ import pytest
 
 from kubebraid import Ref
 from kubebraid.controllers.sync.marks import CRDS, FINALIZER, PUBLIC, RELEASED
+from tests.hubs import Hub
 from tests.sync.support import PATIENCE, crd, eventually, version, webhook
 
 SIZED = {
@@ -174,6 +175,23 @@ async def test_the_commands_sync_a_tenant_release_it_and_take_it_back(real, kube
         _, err = await sync.communicate()
     assert (sync.returncode, b"Traceback" in err) == (0, False)
     assert await real.get(real.crd_ref("dev"), CRDS) is None
+
+
+async def test_built_in_kinds_sync_when_read_through_a_hub(real, kubeconfig, namespace, tmp_path):
+    ref, options = Ref("dev", namespace, "m"), ["--super=prod", "--tenant=dev", "--resource=configmaps"]
+    config = tmp_path / "config"
+    config.write_text(f"resources: [ns, crd, {{name: cm, labelSelector: test={namespace}}}]")
+    real.resource = "configmaps"
+    with Hub(tmp_path / "hub", kubeconfig, "--config", config) as hub:
+        async with command(hub.wait_synced().kubeconfig, "sync", *options) as refused:
+            assert b"--direct" in (await refused.communicate())[1]
+        async with command(hub.kubeconfig, "sync", f"--direct={kubeconfig}", *options):
+            copy = await real.synced(ref, data={"a": "1"}, metadata={"labels": {"test": namespace}})
+            await real.patch(ref, {"data": {"a": "2"}})
+            await real.seen(copy.ref, lambda found: found["data"] == {"a": "2"})
+            await real.delete(ref)
+            await real.gone(ref)
+    assert await real.get(copy.ref) is None
 
 
 @pytest.mark.parametrize(

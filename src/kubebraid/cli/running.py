@@ -67,6 +67,10 @@ def run_controller(
                 await stack.enter_async_context(_serving_health(options.health_listen, ready))
             connecting = Fleet.connect(options.kubeconfig, clusters=clusters, direct=options.direct)
             fleet = await stack.enter_async_context(connecting)
+            if fleet.read_only and not getattr(options, "dry_run", False):
+                raise CommandError(
+                    "a hub takes no writes: give the clusters' own kubeconfig as --direct FILE"
+                )
             if clusters and not fleet.clusters:
                 raise CommandError(f"no cluster or context matches {' or '.join(map(repr, clusters))}")
             _CLUSTERS.set_function(lambda: len(fleet.clusters))

@@ -172,6 +172,7 @@ class Hub:
             if record.labels != settings.labels:
                 record.labels = self.labels[name] = settings.labels
                 self._fence()
+                member.changed()
             self._save(member)  # no later than its first object, and together with the fence
             await member.use(contexts)
         self._rearrange.set()

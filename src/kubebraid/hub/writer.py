@@ -14,7 +14,7 @@ log = logging.getLogger(__name__)
 # A lone change is committed at once. The busier the last commit was, the longer the next one gathers, which
 # spreads the cost of a commit, and of a write to each watcher, over many changes.
 LINGER_PER_CHANGE = 0.005
-MAX_LINGER = 0.02
+MAX_LINGER = 0.03
 # Mirrors wait once this much is uncommitted, so a slow or failing store costs no memory.
 BATCH_BYTES = 2 << 20
 _ABSENCE_BYTES = 4 << 10

@@ -189,6 +189,8 @@ class Client:
             )
         metadata = body.get("metadata") or {}
         self._check(ref := self.ref(metadata.get("namespace") or "", metadata.get("name") or ""), body)
+        if isinstance(body, Draft):
+            body.require_whole()
         if REDACTED in (metadata.get("annotations") or ()):
             raise Incomplete(f"the hub blanked the values of {ref}: read it from its cluster")
         resource = await self.resource(spelling)

@@ -70,6 +70,11 @@ class Fleet:
         named = [name for name, member in members.items() if member.context == context]
         return named[0] if named else self.cluster(context).name
 
+    @property
+    def read_only(self) -> bool:
+        """Whether its clients talk to a hub, which refuses their writes."""
+        return self._writes.hub is not None
+
     async def membership(self) -> AsyncIterator[dict[str, Mapping[str, str]]]:
         """`clusters` now, and again whenever one joins, leaves or is relabelled."""
         told = None

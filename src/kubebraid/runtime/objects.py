@@ -118,7 +118,8 @@ class Object(Struct, Generic[T], frozen=True, gc=False):
     @property
     def value(self) -> T:
         """The object as the informer's `type`, or else as a dict. Raises `msgspec.ValidationError`."""
-        return cast(T, msgspec.json.decode(self._encode(), type=self._type))
+        value = msgspec.json.decode(self._encode(), type=self._type)
+        return cast(T, Draft(value, self.ref, self._lack) if self._lack and type(value) is dict else value)
 
     def __getitem__(self, key: str) -> Any:
         """A top-level field, such as `spec`."""
@@ -136,13 +137,10 @@ class Object(Struct, Generic[T], frozen=True, gc=False):
 
     def edit(self) -> "Draft":
         """The whole object as a dict to change and write back, to its own cluster only."""
-        if self._content is None or self._shared.transformed:
-            lack = "holds only metadata" if self._content is None else "was transformed"
-            raise Incomplete(f"{self!r} {lack}, so writing it would erase the rest: `fetch` it, or patch")
         if REDACTED in self.annotations:
             raise Incomplete(f"the hub blanked the values of {self!r}: read it from its cluster")
-        draft = Draft(_decode(self._encode()))
-        draft.origin = self.ref
+        draft = Draft(_decode(self._encode()), self.ref, self._lack)
+        draft.require_whole()
         return draft
 
     def copy(self) -> Json:
@@ -150,6 +148,12 @@ class Object(Struct, Generic[T], frozen=True, gc=False):
         document = {key: value for key, value in self.edit().items() if key != "status"}
         kept = ("name", "namespace", "labels", "annotations")
         return document | {"metadata": {k: v for k, v in document["metadata"].items() if k in kept}}
+
+    @property
+    def _lack(self) -> str:
+        if self._content is None:
+            return "holds only metadata"
+        return "was transformed" if self._shared.transformed else ""
 
     def _shared_field(self, name: str) -> Any:
         return _decode(_split_array(self._shared.metadata)[SHARED_FIELDS.index(name)])
@@ -169,7 +173,22 @@ class Object(Struct, Generic[T], frozen=True, gc=False):
 class Draft(dict[str, Any]):
     """An object being edited. Only the client of the cluster it came from accepts it."""
 
-    origin: Ref
+    def __init__(self, content: Mapping[str, Any], origin: Ref, lack: str) -> None:
+        super().__init__(content)
+        self.origin = origin
+        self._lack = lack
+
+    def __or__(self, other: Any) -> "Draft":
+        return Draft({**self, **other}, self.origin, self._lack)
+
+    def copy(self) -> "Draft":
+        return self | {}
+
+    def require_whole(self) -> None:
+        if self._lack:
+            raise Incomplete(
+                f"{self.origin} {self._lack}, so writing it would erase the rest: `fetch` it, or patch"
+            )
 
 
 def is_older(one: Object[Any], other: Object[Any]) -> bool:
