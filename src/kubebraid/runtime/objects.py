@@ -178,7 +178,7 @@ class Draft(dict[str, Any]):
         self.origin = origin
         self._lack = lack
 
-    def __or__(self, other: Any) -> "Draft":
+    def __or__(self, other: Any) -> "Draft":  # type: ignore[override]
         return Draft({**self, **other}, self.origin, self._lack)
 
     def copy(self) -> "Draft":
