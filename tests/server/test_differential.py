@@ -270,7 +270,7 @@ def test_watches_report_the_same_events(hub, real, clusters, namespace, accept, 
 @pytest.fixture(scope="module")
 def streaming(control_plane, tmp_path_factory):
     """A member that can stream lists on any etcd, and its hub."""
-    [cluster] = control_plane.start("streaming", flags=["--watch-cache=false"])
+    [cluster] = control_plane.start("uncached", flags=["--watch-cache=false"])
     for name in "a", "b":
         add_map(cluster, "default", name)
     with Hub(tmp_path_factory.mktemp("streaming") / "hub", cluster.kubeconfig, "--resource", "cm") as hub:
@@ -298,7 +298,7 @@ def test_watches_open_with_the_same_state(streaming, accept, params, count):
     real, hub = streaming
     with (
         real.watch(maps("default"), accept, **params) as theirs,
-        hub.watch(f"/clusters/streaming{maps('default')}", accept, **params) as ours,
+        hub.watch(f"/clusters/uncached{maps('default')}", accept, **params) as ours,
     ):
         assert comparable(ours.take(count)) == comparable(theirs.take(count))
 
