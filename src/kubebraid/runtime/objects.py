@@ -17,7 +17,8 @@ Json = dict[str, Any]
 # Starts every resourceVersion that a hub issued, so that no cluster can take it for one of its own.
 HUB_VERSION = "hub:"
 
-# An object's metadata is kept as two JSON arrays, in these orders.
+# An object's metadata is kept as two JSON arrays, in these orders. Only one that is being deleted has
+# the last two fields.
 SHARED_FIELDS = ("generateName", "labels", "annotations", "ownerReferences", "finalizers")
 OWN_FIELDS = ("uid", "generation", "creationTimestamp", "deletionTimestamp", "deletionGracePeriodSeconds")
 
@@ -86,7 +87,7 @@ class Object(Struct, Generic[T], frozen=True, gc=False):
     @property
     def deleting(self) -> bool:
         """Whether it has a `deletionTimestamp`."""
-        return _decode(self._own)[3] is not None
+        return len(_decode(self._own)) == len(OWN_FIELDS)
 
     @property
     def labels(self) -> Mapping[str, str]:
@@ -106,13 +107,13 @@ class Object(Struct, Generic[T], frozen=True, gc=False):
 
     @property
     def metadata(self) -> Json:
-        values = [*_decode(self._own), *_decode(self._shared.metadata)]
+        values = [*_decode(self._shared.metadata), *_decode(self._own)]
         fields: Json = {
             "name": self.name,
             "namespace": self.namespace,
             "resourceVersion": self.resource_version,
         }
-        fields.update(zip(OWN_FIELDS + SHARED_FIELDS, values, strict=True))
+        fields.update(zip(SHARED_FIELDS + OWN_FIELDS, values, strict=False))
         return {key: value for key, value in fields.items() if value or value == 0}
 
     @property

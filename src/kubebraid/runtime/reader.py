@@ -14,7 +14,7 @@ from kubebraid.kube.resources import Resource
 from kubebraid.runtime.objects import HUB_VERSION, SHARED_FIELDS, Json, Object, Shared
 
 # Replicas sort next to each other in a list and are created together, so a short memory finds them.
-_REMEMBERED = 64
+_REMEMBERED = 16
 _NULL = Raw(b"null")
 _ANNOTATIONS = SHARED_FIELDS.index("annotations")
 
@@ -99,10 +99,9 @@ class Reader:
                 encode((m.generate_name, m.labels, m.annotations, m.owner_references, m.finalizers)),
             )
             shared, suffix = recent.get(key) or self._share(key)
-            own = (
-                m.uid, m.generation, m.creation_timestamp, m.deletion_timestamp,
-                m.deletion_grace_period_seconds,
-            )  # fmt: skip
+            own: tuple[Raw, ...] = m.uid, m.generation, m.creation_timestamp
+            if m.deletion_timestamp != _NULL:
+                own += m.deletion_timestamp, m.deletion_grace_period_seconds
             encode_into(own, buffer)
             name = m.name.removesuffix(suffix)
             objects.append(Object(name, mark + m.resource_version, shared, bytes(buffer), content))
