@@ -15,7 +15,7 @@ demo: .venv/installed-demo
 	$(BIN)/kubebraid demo $(ARGS)
 
 test: setup
-	$(BIN)/pytest --numprocesses=2 --dist=loadfile $(ARGS)
+	$(BIN)/pytest --numprocesses=2 --dist=loadfile --no-loadscope-reorder $(ARGS)
 
 lint: setup
 	$(BIN)/ruff check .

@@ -15,8 +15,11 @@ REMOVED = "kubebraid.io/removed"
 
 
 @pytest.fixture
-def group(namespace):
-    return f"{namespace}.example.com"
+def group(clusters, namespace):
+    """An API group for this test, whose CRD goes with it: others share these clusters."""
+    yield (name := f"{namespace}.example.com")
+    for cluster in clusters:
+        cluster.kubectl("delete", "crd", f"gadgets.{name}", "--ignore-not-found")
 
 
 def served(hub, path, **params):

@@ -303,7 +303,7 @@ def test_watches_open_with_the_same_state(streaming, accept, params, count):
         assert comparable(ours.take(count)) == comparable(theirs.take(count))
 
 
-def test_discovery_describes_each_resource_the_same(hub, real):
+def test_discovery_describes_each_resource_the_same(hub, real, samples):
     def aggregated(server, prefix):
         return {
             (group["metadata"].get("name"), version["version"], entry["resource"]): entry
@@ -318,7 +318,7 @@ def test_discovery_describes_each_resource_the_same(hub, real):
         return {k: v for k, v in entry.items() if k not in varying}, entry.get("responseKind", {}).get("kind")
 
     theirs, ours = aggregated(real, ""), aggregated(hub, VIEW)
-    assert ours.keys() == {key for key, entry in theirs.items() if "watch" in entry["verbs"]}
+    assert {(r.group or None, r.version, r.plural) for r in samples[1]} <= ours.keys() <= theirs.keys()
     assert {key: facts(entry) for key, entry in ours.items()} == {key: facts(theirs[key]) for key in ours}
     for path in "/api/v1", "/apis/apps/v1":
         theirs = {entry["name"]: facts(entry) for entry in real.get(path)["resources"]}
@@ -326,9 +326,11 @@ def test_discovery_describes_each_resource_the_same(hub, real):
         assert len(ours) > 5
         assert ours == {name: theirs[name] for name in ours}
     assert hub.get(f"{VIEW}/apis/autoscaling") == real.get("/apis/autoscaling")
-    assert [
-        group for group in hub.get(f"{VIEW}/apis")["groups"] if group not in real.get("/apis")["groups"]
-    ] == []
+    groups = [
+        {group["name"]: group for group in s.get(f"{p}/apis")["groups"]} for s, p in ((hub, VIEW), (real, ""))
+    ]
+    for name in {resource.group for resource in samples[1]} - {""}:
+        assert groups[0][name] == groups[1][name]
 
 
 def test_openapi_is_the_members(hub, real):
