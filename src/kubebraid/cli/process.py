@@ -5,6 +5,7 @@ import gc
 import logging
 import resource
 import signal
+import ssl
 import sys
 from collections.abc import Coroutine
 from contextlib import suppress
@@ -27,6 +28,7 @@ def run_until_signalled(work: Coroutine[Any, Any, None], expected: tuple[type[Ex
     """Each signal cancels `work`. An `expected` error ends the command with one line."""
 
     async def main() -> None:
+        asyncio.get_running_loop().set_exception_handler(_report)
         task = asyncio.create_task(work)
         for number in signal.SIGINT, signal.SIGTERM, signal.SIGHUP:
             if signal.getsignal(number) is not signal.SIG_IGN:  # as under nohup
@@ -49,6 +51,12 @@ class _Stderr(logging.Handler):
 
     def emit(self, record: logging.LogRecord) -> None:
         print(self.format(record), file=sys.stderr, flush=True)
+
+
+def _report(loop: asyncio.AbstractEventLoop, context: dict[str, Any]) -> None:
+    # A connection that breaks just as its request is cancelled leaves an error that nobody waits for.
+    if not isinstance(context.get("exception"), ConnectionError | ssl.SSLError):
+        loop.default_exception_handler(context)
 
 
 def _start_logging() -> None:

@@ -48,7 +48,11 @@ class Mirror:
     @property
     def syncing(self) -> bool:
         """Whether a first list is under way, and has met no error."""
-        active = (self.followers[n] for n in (self.fallback if self._falling_back else self.namespaces))
+        active = (
+            self.followers.values()
+            if self._falling_back
+            else map(self.followers.__getitem__, self.namespaces)
+        )
         return any(not follower.synced and not follower.error for follower in active)
 
     @property

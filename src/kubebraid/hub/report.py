@@ -70,7 +70,8 @@ class Reporter:
         for state in State.SYNCING, State.FAILED, State.STALE:
             if affected := [resource for resource in resources if resource["state"] == state]:
                 first, others = affected[0], f" and {len(affected) - 1} more" if affected[1:] else ""
-                return self._condition("Synced", False, state, f"{first['name']}{others}: {first['message']}")
+                why = first.get("message", state.lower())
+                return self._condition("Synced", False, state, f"{first['name']}{others}: {why}")
         return self._condition("Synced", True, State.SYNCED)
 
     def _condition(self, kind: str, holds: bool, reason: str, message: str = "") -> dict[str, str]:
