@@ -7,9 +7,9 @@ from collections.abc import Container, Sequence
 from fnmatch import fnmatchcase
 
 from kubebraid.client.kubeconfig import Context, Kubeconfig
+from kubebraid.kube.selectors import MAX_LABEL_LENGTH
 
 RESERVED_NAMES = ("fleet", "fleet-writable")
-_MAX_LABEL_LENGTH = 63
 
 # What installers call a context. Besides `name`, each group tells namesakes apart, the most telling first.
 _NOISY_FORMS = [
@@ -67,7 +67,7 @@ def derive_name(context_name: str, taken: Container[str]) -> str:
 
 def _label(text: str) -> str:
     label = re.sub(r"-*[^A-Za-z0-9_.-]+-*", "-", text).strip("-_.")
-    if len(label) <= _MAX_LABEL_LENGTH:
+    if len(label) <= MAX_LABEL_LENGTH:
         return label
     digest = hashlib.sha256(label.encode()).hexdigest()[:6]  # long names often differ only at the end
-    return f"{label[: _MAX_LABEL_LENGTH - len(digest) - 1].rstrip('-_.')}-{digest}"
+    return f"{label[: MAX_LABEL_LENGTH - len(digest) - 1].rstrip('-_.')}-{digest}"

@@ -71,6 +71,11 @@ class Resource(msgspec.Struct, frozen=True, cache_hash=True):
         )
 
 
+def spelling_of(resource: Resource) -> str:
+    """The spelling that means this version of this resource and nothing else."""
+    return f"{resource.plural}.{resource.version}.{resource.group}"
+
+
 def is_glob(spelling: str) -> bool:
     return any(character in spelling for character in "*?[")
 

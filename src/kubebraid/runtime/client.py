@@ -10,7 +10,7 @@ from kubebraid.client.listwatch import ListPage
 from kubebraid.kube.fleet import LIVE_HEADER, REDACTED
 from kubebraid.kube.patches import CONTENT_TYPES
 from kubebraid.kube.refs import Ref
-from kubebraid.kube.resources import Resource
+from kubebraid.kube.resources import Resource, spelling_of
 from kubebraid.kube.status import Conflict, Forbidden, NotFound
 from kubebraid.runtime.endpoint import Endpoint
 from kubebraid.runtime.errors import HubRefusedWrite, Incomplete, UnknownCluster, WrongCluster
@@ -273,11 +273,6 @@ class Client:
                 raise
             advice = "Fleet.connect(hub, direct=kubeconfig) writes to the clusters themselves"
             raise HubRefusedWrite(f"{error.message} ({advice})", error.details) from None
-
-
-def spelling_of(resource: Resource) -> str:
-    """The spelling that means this version of this resource and nothing else."""
-    return f"{resource.plural}.{resource.version}.{resource.group}"
 
 
 def _live(live: bool) -> dict[str, str]:

@@ -7,8 +7,9 @@ from datetime import UTC, datetime
 from typing import Any
 
 from kubebraid.client.errors import Unreachable
+from kubebraid.kube.resources import spelling_of
 from kubebraid.kube.status import AlreadyExists, ApiError, NotFound
-from kubebraid.runtime.client import Client, spelling_of
+from kubebraid.runtime.client import Client
 from kubebraid.runtime.errors import UnknownResource, WrongCluster, log
 from kubebraid.runtime.objects import Json, Object
 

@@ -6,10 +6,9 @@ from itertools import count
 from typing import Any
 
 from kubebraid import Fleet, Informer, Object, Queue, Ref
-from kubebraid.controllers.sync.definitions import spelling
 from kubebraid.controllers.sync.marks import TENANT, origin_of
 from kubebraid.controllers.sync.syncer import BY_OWNER, Syncer
-from kubebraid.kube.resources import Resource
+from kubebraid.kube.resources import Resource, spelling_of
 
 _BY_TENANT, _BY_UID = "tenant", "uid"
 _STRETCH = 200
@@ -29,7 +28,9 @@ class Copies:
         indexes: dict[str, Callable[[Object[Any]], Any]] = {_BY_TENANT: lambda each: each.labels.get(TENANT)}
         if syncer.owns:
             indexes[_BY_UID] = lambda each: each.uid
-        self.informer = fleet.informer(spelling(resource), clusters=cluster, labels=TENANT, indexes=indexes)
+        self.informer = fleet.informer(
+            spelling_of(resource), clusters=cluster, labels=TENANT, indexes=indexes
+        )
         by_owner = {BY_OWNER: lambda each: [owner.uid for owner in each.owners]}
         self.owned = {
             name: fleet.informer(name, clusters=cluster, metadata_only=True, indexes=by_owner)

@@ -20,10 +20,6 @@ class Kind(NamedTuple):
     open: bool = True
 
 
-def spelling(resource: Resource) -> str:
-    return f"{resource.plural}.{resource.version}.{resource.group}"
-
-
 def resource_of(spec: Json, version: str = "") -> Resource | None:
     """The CRD's `version` if it is served, else the stored one, else the best. None if none is served."""
     served = [each for each in spec["versions"] if each["served"]]

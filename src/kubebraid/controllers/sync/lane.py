@@ -9,7 +9,7 @@ from typing import Any
 from kubebraid import AlreadyExists, ApiError, Controller, Informer, Object, Ref, UnknownResource, Unreachable
 from kubebraid.controllers.sync import fields
 from kubebraid.controllers.sync.copies import Copies, give_way
-from kubebraid.controllers.sync.definitions import Kind, resource_of, spelling
+from kubebraid.controllers.sync.definitions import Kind, resource_of
 from kubebraid.controllers.sync.marks import CRDS, FIELDS, FINALIZER, Json, Origin, origin_of
 from kubebraid.controllers.sync.memory import ECHO_PATIENCE, Echoes, Outcomes, Problems
 from kubebraid.controllers.sync.policy import Policy, vetted
@@ -17,6 +17,7 @@ from kubebraid.controllers.sync.sides import Side, log
 from kubebraid.controllers.sync.syncer import Link, Refused
 from kubebraid.controllers.sync.tenants import Namespaces, Tenants, is_orphan
 from kubebraid.kube.patches import same
+from kubebraid.kube.resources import spelling_of
 
 # Reconciles at a time. Each lane has its own, so one tenant's flood or silence takes none from another.
 WORKERS = 4
@@ -51,7 +52,7 @@ class Lane:
         self._tenant, self._super = setting.tenants.side(tenant), setting.super
         self._link = Link(self._tenant, self._super, copies.owned if copies else {})
         self._syncer = setting.policy.syncer(kind.below or kind.above)
-        self.sources: Informer[Any] = setting.tenants.fleet.informer(spelling(kind.above), clusters=tenant)
+        self.sources: Informer[Any] = setting.tenants.fleet.informer(spelling_of(kind.above), clusters=tenant)
         self.problems = Problems()
         self.controller = Controller(self.sources, self._reconcile, workers=WORKERS, per_cluster=WORKERS)
         self._informers = [self.sources, *(copies.informers if copies else ())]
@@ -142,7 +143,7 @@ class Lane:
         return None if unheld or written else copy
 
     async def _create(self, origin: Origin, wanted: Json) -> bool:
-        ref, resource = origin.ref, spelling(self._kind.above)
+        ref, resource = origin.ref, spelling_of(self._kind.above)
         target = self._link.super_ref(ref)
         if ref.namespace:
             await self._setting.namespaces.ensure(self._tenant, self._uid, ref.namespace)
@@ -194,7 +195,7 @@ class Lane:
 
     async def _take_down(self, ref: Ref) -> float | None:
         """Delete the copy of a source that is going or gone, then let the source go. No cache decides."""
-        resource = spelling(self._kind.above)
+        resource = spelling_of(self._kind.above)
         source, copy = await self._tenant.get(resource, ref), await self._live_copy(ref)
         if copy and (origin := self._origin(copy)):
             if source and source.uid == origin.uid:
@@ -227,7 +228,7 @@ class Lane:
                 return None
             if not (below := resource_of(crd["spec"])):
                 raise UnknownResource(f"{self._super.name} serves no version of {crd.name}")
-        return await self._super.get(spelling(below), self._link.super_ref(ref))
+        return await self._super.get(spelling_of(below), self._link.super_ref(ref))
 
 
 async def in_contact(informers: Sequence[Informer[Any]]) -> None:

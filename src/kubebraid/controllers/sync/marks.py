@@ -7,6 +7,7 @@ from functools import lru_cache
 from typing import Any, NamedTuple
 
 from kubebraid import Object, Ref
+from kubebraid.kube.selectors import MAX_LABEL_LENGTH
 
 Json = dict[str, Any]
 
@@ -31,7 +32,6 @@ CLUSTER_UID = "kubebraid.io/tenant-uid"
 SOURCE = "kubebraid.io/source"
 FIELDS = "kubebraid.io/fields"
 
-_MAX_LABEL = 63
 # 80 bits: a tenant picks its own names, and must not find one that lands on another's.
 _DIGEST_BYTES = 10
 _UNREADABLE = re.compile(r"[^a-z0-9]+")
@@ -42,7 +42,7 @@ def super_name(tenant: str, name: str) -> str:
     """The super cluster's name for a tenant's namespace or cluster-scoped object: always a DNS label."""
     digest = hashlib.sha256(f"{len(tenant)}:{tenant}{name}".encode()).digest()[:_DIGEST_BYTES]
     suffix = base64.b32encode(digest).decode().lower()
-    room = _MAX_LABEL - len(suffix) - 1
+    room = MAX_LABEL_LENGTH - len(suffix) - 1
     # A long tenant name leaves the other at least half of the room.
     readable = f"{tenant[: max(room // 2, room - len(name) - 1)]}-{name}"
     return f"{_UNREADABLE.sub('-', readable.lower())[:room].strip('-')}-{suffix}".lstrip("-")

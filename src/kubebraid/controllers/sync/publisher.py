@@ -12,6 +12,7 @@ from kubebraid.controllers.sync.sides import Side
 from kubebraid.controllers.sync.syncer import Refused
 from kubebraid.controllers.sync.tenants import Tenants
 from kubebraid.kube.patches import same
+from kubebraid.kube.resources import spelling_of
 
 # Between looks at the cached objects of a CRD that waits to be empty, in seconds.
 DRAIN_POLL = 0.5
@@ -119,7 +120,7 @@ class Publisher:
         if resource and definitions.is_established(installed):
             if ref not in self._draining:
                 self._draining[ref] = self._tenants.fleet.informer(
-                    definitions.spelling(resource), clusters=tenant.name, metadata_only=True
+                    spelling_of(resource), clusters=tenant.name, metadata_only=True
                 )
             if await self._draining[ref].synced() or len(self._draining[ref]):
                 return DRAIN_POLL
@@ -140,9 +141,7 @@ class Publisher:
         kind = definitions.kind_of(installed, original)
         if not (kind and kind.below and self._policy.selects(kind.below)):
             return False
-        copies = await self._super.list(
-            definitions.spelling(kind.below), labels=f"{TENANT}={installed.cluster}"
-        )
+        copies = await self._super.list(spelling_of(kind.below), labels=f"{TENANT}={installed.cluster}")
         uid = self._tenants.uid(installed.cluster)
         return any(origin and origin.cluster_uid == uid for origin in map(origin_of, copies))
 
@@ -150,9 +149,7 @@ class Publisher:
 async def delete_if_empty(tenant: Side, crd: Object[Any]) -> bool:
     """One that serves no version may hold objects that cannot be listed, so it stays."""
     resource = definitions.resource_of(crd["spec"])
-    if definitions.is_established(crd) and (
-        not resource or await tenant.list(definitions.spelling(resource))
-    ):
+    if definitions.is_established(crd) and (not resource or await tenant.list(spelling_of(resource))):
         return False
     await tenant.delete(crd)
     return True

@@ -7,7 +7,7 @@ from contextlib import suppress
 from typing import Any
 
 from kubebraid import Client, Conflict, Object, Ref
-from kubebraid.controllers.sync.definitions import is_established, resource_of, spelling
+from kubebraid.controllers.sync.definitions import is_established, resource_of
 from kubebraid.controllers.sync.marks import (
     ANCHOR,
     CRDS,
@@ -21,6 +21,7 @@ from kubebraid.controllers.sync.marks import (
 from kubebraid.controllers.sync.policy import INERT, SyncError
 from kubebraid.controllers.sync.publisher import delete_if_empty
 from kubebraid.controllers.sync.sides import Ledger, Side
+from kubebraid.kube.resources import spelling_of
 
 # Time for a running sync to see that a tenant was released, and for its last writes to land, in seconds.
 SETTLE = 1.0
@@ -72,7 +73,7 @@ async def release(
 
 def _served(crds: Iterable[Object[Any]]) -> list[str]:
     resources = (resource_of(each["spec"]) for each in crds if is_established(each))
-    return [spelling(each) for each in resources if each]
+    return [spelling_of(each) for each in resources if each]
 
 
 def _came_from(copy: Object[Any], tenant: str) -> bool:
@@ -85,7 +86,7 @@ async def _delete(below: Side, copy: Object[Any]) -> None:
     for _ in range(MAX_PASSES):
         with suppress(Conflict):
             return await below.delete(copy)
-        current = await below.get(spelling(copy.resource), copy.ref)
+        current = await below.get(spelling_of(copy.resource), copy.ref)
         if not current or origin_of(current) != origin_of(copy):
             return None
         copy = current

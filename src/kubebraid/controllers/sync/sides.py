@@ -8,8 +8,8 @@ from contextlib import suppress
 from typing import Any, Literal, TypeVar
 
 from kubebraid import Client, NotFound, Object, Ref, add_finalizer, record_event, remove_finalizer
-from kubebraid.controllers.sync.definitions import spelling
 from kubebraid.controllers.sync.marks import ANCHOR, FINALIZER, NAMESPACES, Json
+from kubebraid.kube.resources import spelling_of
 
 log = logging.getLogger("kubebraid.sync")
 T = TypeVar("T")
@@ -65,13 +65,13 @@ class Side:
         """A merge patch. `Conflict` if `held` is out of date."""
         patch = patch | {"metadata": patch.get("metadata", {}) | {"resourceVersion": held.resource_version}}
         return await self._write(
-            "update", held, lambda: self._client.patch(spelling(held.resource), held.ref, patch)
+            "update", held, lambda: self._client.patch(spelling_of(held.resource), held.ref, patch)
         )
 
     async def replace(self, held: Object[Any], fields: Json) -> Object[Json] | None:
         """Replace top-level fields. `Conflict` if `held` is out of date."""
         return await self._write(
-            "update", held, lambda: self._client.update(spelling(held.resource), held.edit() | fields)
+            "update", held, lambda: self._client.update(spelling_of(held.resource), held.edit() | fields)
         )
 
     async def set_status(
@@ -85,7 +85,7 @@ class Side:
             "report on",
             held,
             lambda: self._client.apply(
-                spelling(held.resource), body, manager=MANAGER, force=True, subresource=subresource
+                spelling_of(held.resource), body, manager=MANAGER, force=True, subresource=subresource
             ),
         )
 
@@ -96,7 +96,7 @@ class Side:
                 "delete",
                 held,
                 lambda: self._client.delete(
-                    spelling(held.resource), held.ref, uid=held.uid, resource_version=held.resource_version
+                    spelling_of(held.resource), held.ref, uid=held.uid, resource_version=held.resource_version
                 ),
             )
 
